@@ -28,7 +28,7 @@ const UPDATE: Action = [STRINGS, "HSET user:{n} f3 {text}"];
 const MODIFY: Action =
     ["GET key:{n} ; SET key:{n} {text}", "HGETALL user:{n} ; HSET user:{n} f3 {text}"];
 const OVERWRITE: Action = [STRINGS, HASHES];
-/// Kvrocks reads nothing for these, and Cinnabar must.
+/// Kvrocks reads nothing for these, and Cinnabar has to know what they replace.
 const SET_ONLY: Action = [STRINGS, STRINGS];
 const MISS: Action = ["GET no-key:{n}", "HGETALL no-user:{n}"];
 

@@ -1,11 +1,13 @@
 //! The `neighbour` suite: how long a `GET` takes while another client runs long commands.
 
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
+use crate::client::Client;
 use crate::datasets::{self, SORTED_SET, STRINGS};
 use crate::load::{Latencies, Load};
 use crate::options::Options;
+use crate::process::wait_for;
 use crate::servers::Kind;
 use crate::targets::Targets;
 use crate::template::{Draw, Template};
@@ -38,7 +40,36 @@ pub fn run(options: &Options, targets: &mut Targets) {
                 targets.within(&subject, p99, Duration::from_millis(5));
             }
         }
+        if kind == Kind::Cinnabar {
+            beside_expiry(server.port, options, targets);
+        }
     }
+}
+
+/// As many keys as the probe reads are given one deadline.
+fn beside_expiry(port: u16, options: &Options, targets: &mut Targets) {
+    let mut client = Client::connect(port);
+    let before = client.run("DBSIZE").integer();
+    let deadline =
+        SystemTime::now() + Duration::from_micros(10 * options.keys) + Duration::from_secs(1);
+    let time = deadline.duration_since(UNIX_EPOCH).expect("a time after 1970").as_millis();
+    datasets::fill(port, &format!("SET doomed:{{n}} {{value}} PXAT {time}"), options.scale());
+    thread::sleep(deadline.duration_since(SystemTime::now()).expect("a load within the deadline"));
+    let (p99, took) = thread::scope(|scope| {
+        let counted = scope.spawn(|| {
+            wait_for("the keys to expire", || {
+                (client.run("DBSIZE").integer() == before).then_some(())
+            });
+            deadline.elapsed().expect("a clock that goes forward")
+        });
+        (probe(port, options, Duration::from_secs(2)), counted.join().expect("a count"))
+    });
+    let subject = "as many keys expiring at once";
+    println!(
+        "{subject:<32}{:<9}{p99:>10.2?}  DBSIZE falls after {took:.2?}",
+        Kind::Cinnabar.name()
+    );
+    targets.within("GET beside expiry", p99, Duration::from_millis(5));
 }
 
 fn probe(port: u16, options: &Options, duration: Duration) -> Duration {

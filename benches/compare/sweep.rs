@@ -1,12 +1,14 @@
-//! The `sweep` suite: the operations of `sweep.txt`, each timed briefly beside Redis, and listed
-//! from Cinnabar's worst ratio to its best. It finds what is slow by accident; its runs are too
-//! short to pay for deferred work.
+//! The `sweep` suite: the operations of `sweep.txt`, each timed briefly beside the peers, and
+//! listed from Cinnabar's worst ratio to Redis to its best. It finds what is slow by accident; its
+//! runs are too short to pay for deferred work.
 
+use std::io::Write;
 use std::time::{Duration, Instant};
 
 use crate::client::Client;
 use crate::datasets::{self, BITMAP, HASH, LIST, MAP, SET, SKETCH, SORTED_SET, STREAM, STRINGS};
 use crate::load::Load;
+use crate::memory;
 use crate::options::Options;
 use crate::process::Server;
 use crate::servers::{self, Kind};
@@ -40,36 +42,73 @@ struct Row {
     /// Seconds for one operation.
     own: f64,
     redis: f64,
+    kvrocks: Option<f64>,
 }
 
-pub fn run(options: &Options, _: &mut Targets) {
+pub fn run(options: &Options, targets: &mut Targets) {
+    let lines = OPERATIONS.lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
+    let known = known_to_kvrocks(options, lines.clone());
+    let (ample, scarce) = (4 * options.ample_megabytes(), options.scarce_megabytes().0);
     let mut rows = Vec::new();
     for (keys, value_size) in [(16, 16), (options.keys, 16), (16, 4 << 10), (16, 1 << 20)] {
         let scale = Scale { keys, value_size };
-        let lines = OPERATIONS.lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
-        let operations: Vec<_> = lines.filter(|line| value_size == 16 || has_value(line)).collect();
-        let time_all = |kind: Kind, cold: bool| {
-            let server = prepare(options, kind, scale);
-            operations.iter().map(|it| time(&server, it, scale, cold)).collect::<Vec<_>>()
+        let operations: Vec<_> =
+            lines.clone().filter(|it| value_size == 16 || has_value(it)).collect();
+        let time_all = |server: &Server, cold: bool| {
+            operations.iter().map(|it| time(server, it, scale, cold)).collect::<Vec<_>>()
         };
-        let redis = time_all(Kind::Redis, false);
+        let redis = time_all(&prepare(options, Kind::Redis, ample, scale), false);
+        let server = (!known.is_empty()).then(|| prepare(options, Kind::Kvrocks, ample, scale));
+        let on_kvrocks = |it: &&str| {
+            Some(time(server.as_ref().filter(|_| known.contains(it))?, it, scale, false))
+        };
+        let kvrocks: Vec<_> = operations.iter().map(on_kvrocks).collect();
+        drop(server);
         for cold in [false, true].into_iter().filter(|&cold| !cold || keys > 16) {
+            let server = prepare(options, Kind::Cinnabar, if cold { scarce } else { ample }, scale);
             let setting = format!("{keys} x {value_size} B{}", if cold { ", cold" } else { "" });
-            let times = operations.iter().zip(time_all(Kind::Cinnabar, cold)).zip(&redis);
-            rows.extend(times.map(|((operation, own), &redis)| Row {
-                operation,
+            rows.extend(time_all(&server, cold).into_iter().enumerate().map(|(index, own)| Row {
+                operation: operations[index],
                 setting: setting.clone(),
                 own,
-                redis,
+                redis: redis[index],
+                kvrocks: kvrocks[index].filter(|_| !cold),
             }));
+            if cold {
+                memory::judge("sweep memory", &server, scarce, targets);
+            }
         }
     }
     rows.sort_by(|a, b| (a.redis / a.own).total_cmp(&(b.redis / b.own)));
-    println!("\nsweep: Cinnabar's rate over Redis's, and each one's time for an operation");
-    for Row { operation, setting, own, redis } in rows {
-        let [ours, theirs] = [own, redis].map(Duration::from_secs_f64);
-        println!("{:>7.2}x{ours:>10.1?}{theirs:>10.1?}  {setting:<22}{operation}", redis / own);
+    println!("\nsweep: the time of an operation, and Cinnabar's rate over Redis's and Kvrocks's");
+    for Row { operation, setting, own, redis, kvrocks } in rows {
+        let (time, ratio) = (Duration::from_secs_f64(own), kvrocks.map(|it| it / own));
+        let shown = ratio.map_or_default(|ratio| format!("{ratio:.2}x"));
+        println!("{time:>10.1?}{:>8.2}x{shown:>11}  {setting:<22}{operation}", redis / own);
+        if let Some(ratio) = ratio.filter(|&ratio| ratio < 1.0) {
+            targets.at_least(&format!("sweep {operation} on {setting} "), ratio, 1.0, "Kvrocks");
+        }
     }
+}
+
+/// Kvrocks has one database, and answers `MOVE` and `SELECT` without doing anything.
+fn known_to_kvrocks(
+    options: &Options,
+    operations: impl Iterator<Item = &'static str>,
+) -> Vec<&'static str> {
+    if !options.servers.contains(&Kind::Kvrocks) {
+        return Vec::new();
+    }
+    let scale = Scale { keys: 16, value_size: 16 };
+    let server = prepare(options, Kind::Kvrocks, options.ample_megabytes(), scale);
+    let mut client = Client::connect(server.port);
+    let is_served = |operation: &&str| {
+        let mut request = Vec::new();
+        let commands = Template::new(operation, scale).write(Draw::numbered(1), &mut request);
+        client.socket().write_all(&request).expect("send");
+        (0..commands).filter(|_| client.receive().expect("a reply").is_error()).count() == 0
+    };
+    operations.filter(|it| !it.starts_with("MOVE")).filter(is_served).collect()
 }
 
 /// Whether the size of values matters to an operation. A stream would outgrow Redis's memory.
@@ -79,8 +118,8 @@ fn has_value(operation: &str) -> bool {
         || reads.iter().any(|name| operation.starts_with(name))
 }
 
-fn prepare(options: &Options, kind: Kind, scale: Scale) -> Server {
-    let server = kind.start(options, 4 * options.ample_megabytes());
+fn prepare(options: &Options, kind: Kind, megabytes: u64, scale: Scale) -> Server {
+    let server = kind.start(options, megabytes);
     DATASETS.iter().for_each(|dataset| datasets::fill(server.port, dataset, scale));
     let mut client = Client::connect(server.port);
     PREPARATION.iter().for_each(|command| drop(client.run(command)));

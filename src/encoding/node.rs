@@ -9,6 +9,8 @@
 
 use std::ops::Range;
 
+use prefetch_index::prefetch_index;
+
 use super::bytes::lead;
 
 const PREFIX: usize = 2;
@@ -91,6 +93,12 @@ impl<'a> Node<'a> {
     pub fn index_of(&self, key: &[u8]) -> usize {
         let (mut index, mut candidates) = (0, self.width());
         let wanted = lead(key);
+        if self.lead(candidates / 2) == wanted {
+            // Many members have this score, so every step will read a whole fence.
+            for bytes in [self.entries.as_flattened(), self.fences] {
+                (0..bytes.len().min(2048)).step_by(64).for_each(|at| prefetch_index(bytes, at));
+            }
+        }
         while candidates > 1 {
             let half = candidates / 2;
             let found = self.lead(index + half);

@@ -19,6 +19,8 @@ pub(super) struct Budget {
     shared: usize,
     limit: AtomicUsize,
     used: AtomicIsize,
+    /// The part of `used` that is rosters.
+    rosters: AtomicUsize,
 }
 
 impl Budget {
@@ -30,6 +32,7 @@ impl Budget {
             shared,
             limit: AtomicUsize::new(0),
             used: AtomicIsize::new(0),
+            rosters: AtomicUsize::new(0),
         };
         budget.limit.store(budget.share(), Relaxed);
         budget
@@ -96,6 +99,17 @@ impl Budget {
 
     pub fn release(&self, bytes: usize) {
         self.charge(-(bytes as isize));
+    }
+
+    pub fn has_room_for_roster(&self) -> bool {
+        self.rosters.load(Relaxed) < self.limit() / 2
+    }
+
+    pub fn resize_roster(&self, old: usize, new: usize) {
+        if old != new {
+            self.rosters.fetch_add(new.wrapping_sub(old), Relaxed);
+            self.charge(new as isize - old as isize);
+        }
     }
 
     /// Moves the limit a part of the way to where the process would just fit.

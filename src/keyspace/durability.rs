@@ -71,6 +71,7 @@ impl Durability {
 impl Keyspace {
     pub fn set_fsync(&self, policy: Fsync) {
         self.durability.policy.store(policy as u8, Ordering::Relaxed);
+        self.log.expect_syncs(policy == Fsync::Always);
     }
 
     /// Writes every committed frame to the log.

@@ -4,6 +4,8 @@
 //! the tier over its limit moves the hand, so eviction keeps pace with loading. Whatever is
 //! locked or not yet in RocksDB is passed over.
 
+use std::time::Instant;
+
 use super::tier::{SHARDS, Shard};
 use super::{Epoch, Keyspace};
 use crate::encoding::keys::DatabaseId;
@@ -38,7 +40,28 @@ const LARGEST_TURN: usize = 512 << 10;
 /// A body from this size up is thinned run by run rather than dropped whole.
 const LARGEST_BODY: usize = 32 << 10;
 
+/// After a turn that frees little, the hand rests this many times as long as that took.
+const REST: u32 = 16;
+
+#[derive(Default)]
+pub(super) struct Hand {
+    shard: usize,
+    /// It rests until this time, or until a later epoch than this is applied.
+    rest: Option<(Instant, Epoch)>,
+}
+
 impl Keyspace {
+    /// Like [`Self::make_room`], but not while nearly all that is in memory waits for a write-back.
+    #[inline]
+    pub(super) fn make_room_cheaply(&self) {
+        let is_resting = |(until, epoch)| epoch == self.applied() && Instant::now() < until;
+        if self.budget.excess() > 0
+            && self.hand.try_lock().is_some_and(|hand| !hand.rest.is_some_and(is_resting))
+        {
+            self.make_room();
+        }
+    }
+
     /// Takes one turn at eviction if the tier is over its limit. Returns the bytes freed.
     #[inline]
     pub(super) fn make_room(&self) -> usize {
@@ -51,12 +74,18 @@ impl Keyspace {
     fn turn(&self, excess: usize) -> usize {
         let Some(mut hand) = self.hand.try_lock() else { return 0 };
         let mut quota = Quota::new((excess + (16 << 10)).min(LARGEST_TURN));
+        let (started, applied) = (Instant::now(), self.applied());
+        let now = (self.options.clock.now() / 1000) as u32;
         for _ in 0..SHARDS {
-            if !evict_from(&mut self.tier.shard(*hand), self.applied(), &mut quota) {
+            let mut shard = self.tier.shard(hand.shard);
+            self.budget.resize_roster(shard.roster.age(now), 0);
+            if !evict_from(&mut shard, applied, &mut quota) {
                 break;
             }
-            *hand = (*hand + 1) % SHARDS;
+            hand.shard = (hand.shard + 1) % SHARDS;
         }
+        let was_futile = quota.freed < quota.wanted / 2;
+        hand.rest = was_futile.then(|| (Instant::now() + started.elapsed() * REST, applied));
         self.budget.release(quota.freed);
         quota.freed
     }
@@ -77,6 +106,7 @@ impl Keyspace {
             }) {
                 if alive {
                     shard.evicted.add(slot.record.database(), slot.position);
+                    shard.roster.add(&slot.record);
                 }
                 freed += slot.memory();
             }
@@ -99,6 +129,7 @@ fn evict_from(shard: &mut Shard, applied: Epoch, quota: &mut Quota) -> bool {
                 let (slot, _) = entry.remove();
                 if !slot.record.is_absent() {
                     shard.evicted.add(slot.record.database(), slot.position);
+                    shard.roster.add(&slot.record);
                 }
                 quota.free(slot.memory());
             } else if slot.body.as_mut().is_none_or(|body| body.evict(applied, quota)) {

@@ -11,7 +11,7 @@ use crate::error::Error;
 use crate::storage::Unwritten;
 
 /// The bytes of log at which a write-back starts. This bounds the time that a restart takes.
-const LOG_LIMIT: usize = 256 << 20;
+const LOG_LIMIT: usize = 192 << 20;
 
 /// How far write-back is behind the writers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -32,6 +32,7 @@ mod packing;
 mod quota;
 mod record;
 mod recovery;
+mod roster;
 mod signal;
 mod sweep;
 #[cfg(test)]
@@ -112,8 +113,7 @@ pub struct Keyspace {
     seed: u64,
     tier: Tier,
     budget: Budget,
-    /// The shard that eviction has reached.
-    hand: Mutex<usize>,
+    hand: Mutex<eviction::Hand>,
     ledger: Mutex<Ledger>,
     /// Signalled when something that waits on the ledger may go on.
     turn: Condvar,
@@ -153,7 +153,7 @@ impl Keyspace {
             seed: metadata.seed,
             tier: Tier::new(empty_from, budget.filter()),
             budget,
-            hand: Mutex::new(0),
+            hand: Mutex::default(),
             turn: Condvar::new(),
             epoch: AtomicU32::new(1),
             applied: AtomicU32::new(0),
@@ -172,6 +172,7 @@ impl Keyspace {
             engine,
             directory,
         });
+        keyspace.set_fsync(keyspace.options.fsync);
         // Key counts are exact again once an interrupted sweep is finished.
         if keyspace.ledger.lock().is_sweeping() {
             keyspace.write_back()?;

@@ -3,7 +3,7 @@
 
 use triomphe::ThinArc;
 
-use crate::encoding::header::Header;
+use crate::encoding::header::{Header, Kind};
 use crate::encoding::keys::DatabaseId;
 
 struct Head {
@@ -25,6 +25,13 @@ impl Record {
     #[inline]
     pub fn absent(database: DatabaseId, name: &[u8]) -> Self {
         Self::new(database, name.len(), name)
+    }
+
+    pub fn empty_string(database: DatabaseId, name: &[u8]) -> Self {
+        let mut bytes = Vec::with_capacity(name.len() + 8);
+        bytes.extend_from_slice(name);
+        Header::new(Kind::String).encode(&mut bytes);
+        Self::new(database, name.len(), &bytes)
     }
 
     #[inline]

@@ -4,20 +4,36 @@
 //! go to RocksDB at frame boundaries, each time with the metadata, so a crash during recovery
 //! loses nothing either.
 
+use std::panic::resume_unwind;
+use std::thread::ScopedJoinHandle;
+
 use hashbrown::HashMap;
 
 use super::Keyspace;
 use crate::encoding::bytes::{Reader, reopen};
 use crate::encoding::frame::{Edit, Effect};
-use crate::encoding::keys::{self, Area, Object, SYSTEM};
+use crate::encoding::keys::{self, Area, KeyBuffer, Object, SYSTEM};
 use crate::encoding::metadata::{self, Intent, Metadata};
 use crate::error::{Error, Result};
 use crate::storage::{Batch, Directory, Engine, Reach, Sink, replay};
 
+/// A record is read at once when it has more bytes of patches than this.
+const MOST_PATCHES: usize = 1024;
+/// Enough to keep a solid-state disk's queue full.
+const READERS: usize = 16;
+const ROUND_BYTES: usize = 4 << 20;
+
+/// A record as the frames so far leave it.
+enum Replayed {
+    Whole(Option<Vec<u8>>),
+    /// Effects to apply to what RocksDB has. Reading that later, in key order, is much quicker.
+    Patches(Vec<u8>),
+}
+
 struct Recovery<'a> {
     engine: &'a Engine,
     metadata: Metadata,
-    records: HashMap<Box<[u8]>, Option<Vec<u8>>>,
+    records: HashMap<KeyBuffer, Replayed>,
     /// Roughly the memory that `records` take.
     size: usize,
 }
@@ -100,26 +116,16 @@ impl Recovery<'_> {
         let record = match self.records.get_mut(key) {
             Some(record) => record,
             None => {
-                let base = match edit {
-                    Edit::Patch { .. } => self.engine.get(key, Reach::Disk, <[u8]>::to_vec)?,
-                    _ => None,
-                };
-                self.size += key.len() + 160 + base.as_ref().map_or(0, Vec::capacity);
-                self.records.entry(key.into()).or_insert(base)
+                self.size += key.len() + 256;
+                self.records.entry(key.into()).or_insert(Replayed::Patches(Vec::new()))
             }
         };
-        self.size -= record.as_ref().map_or(0, Vec::capacity);
-        match edit {
-            Edit::Put(value) => *record = Some(value.to_vec()),
-            Edit::Delete => *record = None,
-            Edit::Patch { offset, removed, bytes } => {
-                let range = offset..offset.saturating_add(removed);
-                let value = record.as_mut().filter(|value| range.end <= value.len());
-                let value = value.ok_or_else(|| Error::damaged("record that the log patches"))?;
-                reopen(value, range, bytes.len()).copy_from_slice(bytes);
-            }
+        self.size -= record.memory();
+        record.edit(edit)?;
+        if matches!(record, Replayed::Patches(patches) if patches.len() > MOST_PATCHES) {
+            record.resolve(self.engine, key)?;
         }
-        self.size += record.as_ref().map_or(0, Vec::capacity);
+        self.size += record.memory();
         Ok(())
     }
 
@@ -129,8 +135,72 @@ impl Recovery<'_> {
         let mut records: Vec<_> = std::mem::take(&mut self.records).into_iter().collect();
         records.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
         let mut sink = Sink::new(self.engine, std::mem::take(&mut self.size));
-        records.into_iter().try_for_each(|(key, value)| sink.set(&key, value.as_deref()))?;
+        let mut records = records.into_iter();
+        // What is read takes memory, so each round is sized by the one before.
+        let mut length = READERS;
+        while let mut round = records.by_ref().take(length).collect::<Vec<_>>()
+            && !round.is_empty()
+        {
+            resolve_all(self.engine, &mut round)?;
+            let bytes: usize = round.iter().map(|(_, record)| 64 + record.memory()).sum();
+            length = (ROUND_BYTES * round.len() / bytes).clamp(READERS, 2 * length);
+            for (key, record) in round {
+                let Replayed::Whole(value) = record else { unreachable!("it was just resolved") };
+                sink.set(&key, value.as_deref())?;
+            }
+        }
         sink.finish().map(drop)
+    }
+}
+
+/// Each reader takes neighbours, which share RocksDB's blocks.
+fn resolve_all(engine: &Engine, records: &mut [(KeyBuffer, Replayed)]) -> Result<()> {
+    let shares = records.chunks_mut(records.len().div_ceil(READERS));
+    let needed = shares.filter(|share| share.iter().any(|it| matches!(it.1, Replayed::Patches(_))));
+    std::thread::scope(|scope| {
+        let readers: Vec<_> = needed
+            .map(|share| {
+                scope.spawn(|| share.iter_mut().try_for_each(|(key, it)| it.resolve(engine, key)))
+            })
+            .collect();
+        let join = |it: ScopedJoinHandle<_>| it.join().unwrap_or_else(|it| resume_unwind(it));
+        readers.into_iter().map(join).fold(Ok(()), Result::and)
+    })
+}
+
+impl Replayed {
+    fn memory(&self) -> usize {
+        match self {
+            Self::Whole(value) => value.as_ref().map_or(0, Vec::capacity),
+            Self::Patches(patches) => patches.capacity(),
+        }
+    }
+
+    fn edit(&mut self, edit: Edit) -> Result<()> {
+        match (self, edit) {
+            (record, Edit::Put(value)) => *record = Self::Whole(Some(value.to_vec())),
+            (record, Edit::Delete) => *record = Self::Whole(None),
+            (Self::Patches(patches), _) => Effect::Header(edit).encode(patches),
+            (Self::Whole(value), Edit::Patch { offset, removed, bytes }) => {
+                let range = offset..offset.saturating_add(removed);
+                let value = value.as_mut().filter(|value| range.end <= value.len());
+                let value = value.ok_or_else(|| Error::damaged("record that the log patches"))?;
+                reopen(value, range, bytes.len()).copy_from_slice(bytes);
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes it [`Self::Whole`].
+    fn resolve(&mut self, engine: &Engine, key: &[u8]) -> Result<()> {
+        let Self::Patches(patches) = self else { return Ok(()) };
+        let patches = std::mem::take(patches);
+        *self = Self::Whole(engine.get(key, Reach::Disk, <[u8]>::to_vec)?);
+        let mut reader = Reader(&patches);
+        while let Some(Effect::Header(edit)) = Effect::decode(&mut reader) {
+            self.edit(edit)?;
+        }
+        Ok(())
     }
 }
 

@@ -12,6 +12,7 @@ use super::Epoch;
 use super::body::{Body, Section};
 use super::evicted::Evicted;
 use super::record::Record;
+use super::roster::Roster;
 use crate::encoding::keys::DatabaseId;
 
 const SHARD_BITS: u32 = 10;
@@ -104,6 +105,7 @@ pub(super) struct Shard {
     /// What transactions captured so as to change keys before the write-back reached them.
     pub frozen: Frozen,
     pub evicted: Evicted,
+    pub roster: Roster,
     /// The bucket that eviction has reached.
     pub hand: usize,
     /// Positions that only a transaction with priority may lock.

@@ -9,8 +9,8 @@ use std::{panic, thread};
 use parking_lot::Mutex;
 use rocksdb::{IngestExternalFileOptions, Options, SstFileWriter};
 
+use super::Engine;
 use super::sorter::{Sorted, Sorter, Stretch};
-use super::{Engine, tuning};
 use crate::error::Result;
 
 const SMALLEST_TABLE: usize = 2 << 20;
@@ -38,13 +38,12 @@ impl Engine {
         let threads = (cores + 1).min(memory / SMALLEST_TABLE).clamp(1, 8);
         let size = memory.min(records.size() as usize / 8) / threads;
         let size = size.clamp(SMALLEST_TABLE, LARGEST_TABLE);
-        let options = tuning::for_importing(&self.building);
         // The directory goes whatever happens, with the tables that RocksDB has not taken.
         let directory = tempfile::tempdir_in(&self.staging)?;
         let sorted = records.finish()?;
         let work = Mutex::new(Work { sorted, inspector, tables: Vec::new(), has_failed: false });
         let build = || {
-            let outcome = build_tables(&work, size, &options, directory.path());
+            let outcome = build_tables(&work, size, &self.building, directory.path());
             outcome.inspect_err(|_| work.lock().has_failed = true)
         };
         thread::scope(|scope| {

@@ -1,5 +1,6 @@
 //! Reading and maintaining RocksDB. Write-back goes through a [`Sink`](super::Sink).
 
+use std::collections::HashSet;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -202,6 +203,22 @@ impl Engine {
 
     /// Rewrites the tables that hold keys in `start..end`, down to the last level.
     pub fn compact(&self, start: &[u8], end: &[u8]) -> Result<()> {
+        let tables = || Ok::<_, Error>(self.database(Reach::Disk)?.live_files()?);
+        let old: HashSet<_> = tables()?.into_iter().map(|table| table.name).collect();
+        self.compact_once(start, end)?;
+        // RocksDB spares the tables that it has just written, and stops early if a step has no others.
+        for table in tables()?.iter().filter(|table| old.contains(&table.name)) {
+            let (first, last) = (table.start_key.as_deref(), table.end_key.as_deref());
+            let (first, last) =
+                (first.map_or(start, |it| it.max(start)), last.map_or(end, |it| it.min(end)));
+            if first <= last && first < end {
+                self.compact_once(first, last)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn compact_once(&self, start: &[u8], end: &[u8]) -> Result<()> {
         let mut options = CompactOptions::default();
         options.set_exclusive_manual_compaction(false);
         options.set_bottommost_level_compaction(BottommostLevelCompaction::ForceOptimized);

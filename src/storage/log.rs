@@ -6,10 +6,11 @@
 
 use std::collections::VecDeque;
 use std::fs::{self, File};
-use std::io::{self, IoSlice, Write};
+use std::io::{self, IoSlice, Seek, SeekFrom, Write};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 
@@ -20,6 +21,9 @@ use crate::encoding::bytes::put_bytes;
 const SEGMENT_SIZE: u64 = 8 << 20;
 /// A buffer that one large transaction stretched past this is not kept.
 const BUFFER_SIZE: usize = 1 << 20;
+/// Written ahead of small blocks that are synced one by one. A sync within a file's length has no
+/// metadata to write, which saves a trip through the file system's journal.
+static PADDING: [u8; 256 << 10] = [0; _];
 
 /// The segments in `directory`, oldest first.
 pub(super) fn segments(directory: &Path) -> io::Result<Vec<PathBuf>> {
@@ -64,6 +68,8 @@ impl Unwritten {
 struct Segment {
     path: PathBuf,
     size: u64,
+    /// Zeros follow the blocks up to here.
+    padded: u64,
     /// The newest frame in it or before it.
     last: u64,
 }
@@ -101,6 +107,7 @@ pub struct Log {
     writer: Mutex<Writer>,
     /// Held across a sync.
     syncer: Mutex<()>,
+    pads: AtomicBool,
     written: AtomicU64,
     synced: AtomicU64,
 }
@@ -119,9 +126,15 @@ impl Log {
             seed,
             writer: Mutex::new(writer),
             syncer: Mutex::new(()),
+            pads: AtomicBool::new(false),
             written: AtomicU64::new(last),
             synced: AtomicU64::new(last),
         })
+    }
+
+    /// Says whether nearly every write will be followed by a sync.
+    pub fn expect_syncs(&self, often: bool) {
+        self.pads.store(often, Ordering::Relaxed);
     }
 
     /// The newest frame that survives the death of the process.
@@ -162,6 +175,8 @@ impl Log {
         let segment = writer.segments.back_mut().expect("an open file is a segment");
         if writer.torn {
             file.set_len(segment.size)?;
+            (&*file).seek(SeekFrom::Start(segment.size))?;
+            segment.padded = 0;
         }
         let block = Block { first, synced, frames: &writer.unwritten.frames };
         writer.torn = true;
@@ -170,6 +185,12 @@ impl Log {
 
         segment.size += block.size() as u64;
         segment.last = writer.unwritten.last;
+        let is_small = block.size() < PADDING.len() / 8;
+        if is_small && segment.size > segment.padded && self.pads.load(Ordering::Relaxed) {
+            // Without them the log is only slower.
+            file.write_all_at(&PADDING, segment.size).ok();
+            segment.padded = segment.size + PADDING.len() as u64;
+        }
         if segment.size >= SEGMENT_SIZE && !block.frames.is_empty() {
             writer.file = None;
         }
@@ -185,8 +206,8 @@ impl Log {
 
     fn start_segment(&self, writer: &mut Writer, first: u64) -> io::Result<Arc<File>> {
         let path = self.directory.join(format!("{first:020}.log"));
-        let file = Arc::new(File::options().append(true).create_new(true).open(&path)?);
-        writer.segments.push_back(Segment { path, size: 0, last: first - 1 });
+        let file = Arc::new(File::create_new(&path)?);
+        writer.segments.push_back(Segment { path, size: 0, padded: 0, last: first - 1 });
         writer.created = true;
         Ok(writer.file.insert(file).clone())
     }

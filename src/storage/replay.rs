@@ -57,6 +57,9 @@ impl Replay {
     ) -> Result<()> {
         while !bytes.is_empty() {
             let Some(block) = Block::decode(self.seed, bytes) else {
+                if bytes.iter().all(|&byte| byte == 0) {
+                    break;
+                }
                 (self.broken, self.skipped) = (true, true);
                 let next = memchr::memmem::find(&bytes[1..], MAGIC);
                 bytes = next.map_or(&[], |offset| &bytes[1 + offset..]);

@@ -169,6 +169,11 @@ impl Sorter {
         self.total
     }
 
+    /// Roughly the memory that it takes.
+    pub fn memory(&self) -> usize {
+        2 * self.buffer_size.min(self.total as usize)
+    }
+
     pub fn finish(mut self) -> io::Result<Sorted> {
         self.buffer.sort();
         Sorted::new(self.store()?.runs, self.buffer)

@@ -85,16 +85,13 @@ pub(super) fn options(allowance: Allowance, swept: Arc<AtomicU64>) -> Result<Opt
 
 /// For the tables that we build. RocksDB sums each file as it takes it, so the builder need not.
 pub(super) fn for_building(options: &Options) -> Result<Options> {
-    Ok(options.clone().get_options_from_string("file_checksum_gen_factory=nullptr")?)
-}
-
-/// The same with LZ4, since Zstandard would take most of the time. Later compactions still use it.
-pub(super) fn for_importing(building: &Options) -> Options {
-    let mut options = building.clone();
+    let mut options =
+        options.clone().get_options_from_string("file_checksum_gen_factory=nullptr")?;
+    // A builder follows the last level's setting, and Zstandard would take most of its time.
     options.set_bottommost_compression_type(DBCompressionType::Lz4);
     // Off, because any level above zero would choose the slow kind of LZ4.
     options.set_bottommost_compression_options(-14, 0, 0, 0, false);
-    options
+    Ok(options)
 }
 
 /// A compaction needs room for a second copy of its tables, so on a small disk they are small.

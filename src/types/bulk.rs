@@ -29,6 +29,8 @@ pub struct Value {
 pub struct Scratch<'t> {
     txn: &'t mut Txn,
     key: Key,
+    /// No record will be put twice.
+    trusts: bool,
 }
 
 impl<'t> Scratch<'t> {
@@ -36,14 +38,30 @@ impl<'t> Scratch<'t> {
     pub fn new(txn: &'t mut Txn) -> Self {
         let key = txn.scratch();
         txn.create(key, Kind::String);
-        Self { txn, key }
+        Self { txn, key, trusts: false }
+    }
+
+    /// The same, for records that are known to be distinct.
+    pub fn trusting(txn: &'t mut Txn) -> Self {
+        Self { trusts: true, ..Self::new(txn) }
+    }
+
+    /// Returns the scratch key, which now holds `value` or nothing.
+    pub fn finish(&mut self, value: Option<Value>) -> Key {
+        match value {
+            Some(Value { header, payload }) => {
+                *self.txn.header_mut(self.key) = header;
+                *self.txn.payload_mut(self.key) = payload;
+            }
+            None => _ = self.txn.delete(self.key),
+        }
+        self.key
     }
 
     /// Replaces whatever `key` holds.
-    pub fn publish(self, Value { header, payload }: Value, key: Key) {
-        *self.txn.header_mut(self.key) = header;
-        *self.txn.payload_mut(self.key) = payload;
-        self.txn.rename(self.key, key);
+    pub fn publish(mut self, value: Value, key: Key) {
+        let built = self.finish(Some(value));
+        self.txn.rename(built, key);
     }
 }
 
@@ -62,7 +80,11 @@ impl Site for Scratch<'_> {
 
     fn put(&mut self, space: Space, member: &[u8], value: &[u8]) -> Result<()> {
         self.object()?;
-        self.txn.put(self.key, space, member, value)?.ok_or(DUPLICATE)?;
+        if self.trusts {
+            self.txn.insert(self.key, space, member, value)?;
+        } else {
+            self.txn.put(self.key, space, member, value)?.ok_or(DUPLICATE)?;
+        }
         self.txn.checkpoint()
     }
 }

@@ -63,7 +63,9 @@ pub fn copy_tree(from: &Path, to: &Path) {
 /// Flips a bit at a fraction of a file's length. Doing so again repairs it.
 pub fn flip(path: &Path, fraction: f64) {
     let mut bytes = fs::read(path).unwrap();
-    let offset = (bytes.len() as f64 * fraction) as usize;
+    // A segment of the log may end in padding.
+    let length = bytes.iter().rposition(|&byte| byte != 0).unwrap();
+    let offset = (length as f64 * fraction) as usize;
     bytes[offset] ^= 4;
     fs::write(path, bytes).unwrap();
 }

@@ -51,9 +51,7 @@ fn lose_power_repeatedly(options: &str) -> usize {
     let mut lost = 0;
     server.start();
     for _ in 0..variable("ROUNDS").unwrap_or(6) {
-        // What recovery kept was read from the disk, so it is safe.
-        let length = |path: PathBuf| Some((path.clone(), fs::metadata(path).ok()?.len() as usize));
-        let mut synced: HashMap<_, _> = segments(&server).into_iter().filter_map(length).collect();
+        let mut synced = HashMap::<PathBuf, usize>::new();
         writers.write_and_kill(&mut server);
         for line in fs::read_to_string(&ledger).unwrap().lines() {
             let (length, path) = line.split_once(' ').unwrap();
@@ -63,8 +61,11 @@ fn lose_power_repeatedly(options: &str) -> usize {
         for path in segments(&server) {
             let mut bytes = fs::read(&path).unwrap();
             let synced = synced.get(&path).copied().unwrap_or(0);
-            if synced < bytes.len() {
+            let written = bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
+            if synced < written {
+                let padding = bytes.split_off(written);
                 spoil(&mut bytes, synced, &mut writers.random);
+                bytes.extend(padding);
                 fs::write(&path, bytes).unwrap();
             }
         }

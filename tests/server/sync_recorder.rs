@@ -1,7 +1,7 @@
 //! A library for `LD_PRELOAD` that notes how much of each log file has really been synced. It is no
 //! module of the tests: `power_loss.rs` compiles it.
 //!
-//! After each sync it appends `<length before the sync> <path>` to the file named by `SYNC_LEDGER`.
+//! After each sync it appends `<offset before the sync> <path>` to the file named by `SYNC_LEDGER`.
 //! While that file is missing, syncs of the log fail.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
@@ -49,6 +49,8 @@ fn sync(name: &CStr, descriptor: c_int) -> c_int {
 fn ledger_entry(descriptor: c_int) -> Option<String> {
     let link = format!("/proc/self/fd/{descriptor}");
     let path = fs::read_link(&link).ok()?;
-    let length = fs::metadata(&link).ok()?.len();
+    // The file's length would count the zeros that are written ahead of the log.
+    let facts = fs::read_to_string(format!("/proc/self/fdinfo/{descriptor}")).ok()?;
+    let length = facts.lines().next()?.strip_prefix("pos:")?.trim();
     path.parent()?.ends_with("log").then(|| format!("{length} {}\n", path.display()))
 }

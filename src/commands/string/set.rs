@@ -93,6 +93,12 @@ impl<'a> Options<'a> {
     }
 
     #[inline]
+    fn lock(&self, txn: &mut Txn, name: &[u8]) -> Result<Key> {
+        let looks = self.get || self.must_exist.is_some() || self.comparison.is_some();
+        if looks { txn.lock(name) } else { txn.lock_to_replace(name) }
+    }
+
+    #[inline]
     fn allow(&self, txn: &mut Txn, key: Key) -> Result<bool> {
         let exists = txn.header(key).is_some();
         match self.comparison {
@@ -107,25 +113,26 @@ impl<'a> Options<'a> {
 }
 
 fn set(call: &mut Call) -> Result<()> {
-    let (key, value) = (call.key()?, call.args.bytes()?);
+    let (key, value) = (call.args.bytes()?, call.args.bytes()?);
     let options = Options::parse(&mut call.args, true)?;
     set_one(call, key, value, &options)
 }
 
 fn setex(call: &mut Call, spelling: Spelling) -> Result<()> {
-    let (key, amount, value) = (call.key()?, call.args.bytes()?, call.args.bytes()?);
+    let (key, amount, value) = (call.args.bytes()?, call.args.bytes()?, call.args.bytes()?);
     let deadline = Some(DeadlineOption::Set(spelling, amount));
     set_one(call, key, value, &Options { deadline, ..Options::default() })
 }
 
 fn getset(call: &mut Call) -> Result<()> {
-    let (key, value) = (call.key()?, call.args.bytes()?);
+    let (key, value) = (call.args.bytes()?, call.args.bytes()?);
     set_one(call, key, value, &Options { get: true, ..Options::default() })
 }
 
 #[inline]
-fn set_one(call: &mut Call, key: Key, value: &[u8], options: &Options) -> Result<()> {
+fn set_one(call: &mut Call, name: &[u8], value: &[u8], options: &Options) -> Result<()> {
     let change = options.deadline(call)?;
+    let key = options.lock(call.txn, name)?;
     if options.get {
         call.notify_miss(key);
         reply_value(call.reply, StringValue::open(call.txn, key)?)?;
@@ -184,7 +191,7 @@ fn set_all(call: &mut Call, pairs: Request, options: &Options) -> Result<bool> {
     let txn = &mut *call.txn;
     let mut keys = SmallVec::<Key, 16>::new();
     for (name, _) in pairs.pairs() {
-        let key = txn.lock(name)?;
+        let key = options.lock(txn, name)?;
         if !options.allow(txn, key)? {
             return Ok(false);
         }

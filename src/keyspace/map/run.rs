@@ -9,6 +9,7 @@
 use std::ops::Range;
 
 use prefetch_index::prefetch_index;
+use smallvec::SmallVec;
 
 use crate::encoding::bytes::{Reader, lead, put_varint, reopen};
 use crate::keyspace::Epoch;
@@ -23,6 +24,9 @@ pub const TOMBSTONE: u8 = 1;
 pub const FRESH: u8 = 2;
 /// A point read found it since eviction last came by.
 pub const REFERENCED: u8 = 4;
+
+/// Mostly inline. Members with one score have one lead, and then each step of a search reads a fence.
+pub type Fence = SmallVec<u8, 24>;
 
 #[derive(Clone, Copy)]
 struct Slot {
@@ -72,7 +76,7 @@ pub struct Run {
     slots: Vec<Slot>,
     arena: Vec<u8>,
     /// The run covers the keys from here to the next run's fence.
-    pub fence: Box<[u8]>,
+    pub fence: Fence,
     /// Bytes of the arena that no slot points to.
     garbage: u32,
     /// No entry has a later epoch.
@@ -154,6 +158,11 @@ impl Run {
             [slot, ..] if slot.lead == lead => 1,
             _ => return Err(first),
         };
+        if ties > 4 {
+            // Otherwise each step would wait for its own cache miss.
+            let tied = self.slots[first..first + ties].iter().step_by(2);
+            tied.for_each(|slot| prefetch_index(&self.arena, slot.offset as usize));
+        }
         let found =
             self.slots[first..first + ties].binary_search_by(|&it| self.read(it).key.cmp(key));
         found.map(|index| first + index).map_err(|index| first + index)

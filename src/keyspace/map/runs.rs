@@ -4,7 +4,7 @@
 
 use std::cell::Cell;
 
-use super::run::{Run, count_leading};
+use super::run::{Fence, Run, count_leading};
 use crate::encoding::bytes::lead;
 use crate::keyspace::tier::hash;
 use crate::keyspace::warming::prefetch;
@@ -28,6 +28,8 @@ struct Page {
 pub struct Runs {
     /// The [`lead`] of each page's first fence.
     leads: Vec<u64>,
+    /// A copy of each page's first fence.
+    fences: Vec<Fence>,
     pages: Vec<Page>,
     memory: usize,
     /// Where recent searches ended, by a hash of their keys. These may be out of date.
@@ -60,7 +62,13 @@ impl Runs {
         let run = Run::new(b"", complete);
         let memory = run.memory();
         let pages = vec![Page { leads: vec![0], runs: vec![run] }];
-        Self { leads: vec![0], pages, memory, recent: Default::default() }
+        Self {
+            leads: vec![0],
+            fences: vec![Fence::new()],
+            pages,
+            memory,
+            recent: Default::default(),
+        }
     }
 
     pub fn memory(&self) -> usize {
@@ -102,7 +110,7 @@ impl Runs {
     }
 
     fn search(&self, key: &[u8]) -> Address {
-        let page = floor(&self.leads, key, |page| &self.pages[page].runs[0].fence);
+        let page = floor(&self.leads, key, |page| &self.fences[page]);
         let Page { leads, runs } = &self.pages[page];
         Address { page, run: floor(leads, key, |run| &runs[run].fence) }
     }
@@ -167,6 +175,7 @@ impl Runs {
             Page { leads: page.leads.split_off(PAGE / 2), runs: page.runs.split_off(PAGE / 2) };
         page.runs.shrink_to_fit();
         self.leads.insert(at.page + 1, upper.leads[0]);
+        self.fences.insert(at.page + 1, upper.runs[0].fence.clone());
         self.pages.insert(at.page + 1, upper);
         Address { page: at.page + (at.run + 1) / (PAGE / 2), run: (at.run + 1) % (PAGE / 2) }
     }
@@ -182,9 +191,12 @@ impl Runs {
             page.leads.shrink_to_fit();
         }
         match page.leads.first() {
-            Some(&first) => self.leads[at.page] = first,
+            Some(&first) => {
+                (self.leads[at.page], self.fences[at.page]) = (first, page.runs[0].fence.clone())
+            }
             None => {
                 self.leads.remove(at.page);
+                self.fences.remove(at.page);
                 self.pages.remove(at.page);
             }
         }

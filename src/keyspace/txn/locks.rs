@@ -7,13 +7,19 @@ use crate::error::{Error, Obstacle, Result};
 use crate::keyspace::Reach;
 use crate::keyspace::body::Body;
 use crate::keyspace::record::Record;
-use crate::keyspace::tier::{Shard, Slot, hash};
+use crate::keyspace::tier::{Shard, Slot, hash, shard_of};
 
 /// How often a busy key is tried again before the command gives way. Most locks are held for
 /// less time than it takes to park a task and wake it.
 const SPINS: usize = 40;
 /// An event thread leaves a capture larger than this to another thread.
 const QUICK_CAPTURE: usize = 256 << 10;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Purpose {
+    Use,
+    Replace,
+}
 
 enum Seized {
     Already(Key),
@@ -52,6 +58,7 @@ impl Held {
             index: 0,
             scratch: false,
             has_slot: true,
+            unread: false,
         }
     }
 }
@@ -78,7 +85,18 @@ impl Txn {
 
     /// Locking a key twice gives the same handle. An expired key is absent.
     pub fn lock_in(&mut self, database: u8, name: &[u8]) -> Result<Key> {
-        let key = self.acquire(self.databases[usize::from(database)], name)?;
+        self.lock_for(Purpose::Use, database, name)
+    }
+
+    /// Like [`Self::lock`], but a string may come without its bytes. Unless the command is undone,
+    /// it must replace or delete the value before anything else looks at it.
+    #[inline]
+    pub fn lock_to_replace(&mut self, name: &[u8]) -> Result<Key> {
+        self.lock_for(Purpose::Replace, self.database, name)
+    }
+
+    fn lock_for(&mut self, purpose: Purpose, database: u8, name: &[u8]) -> Result<Key> {
+        let key = self.acquire(purpose, self.databases[usize::from(database)], name)?;
         self.held[key.0].index = database;
         self.lookups[usize::from(self.header(key).is_some())] += 1;
         Ok(key)
@@ -86,18 +104,18 @@ impl Txn {
 
     /// Locks one of the server's own keys, which are in no database and which clients never see.
     pub fn lock_system(&mut self, name: &[u8]) -> Result<Key> {
-        self.acquire(keys::SYSTEM, name)
+        self.acquire(Purpose::Use, keys::SYSTEM, name)
     }
 
     #[inline]
-    fn acquire(&mut self, database: DatabaseId, name: &[u8]) -> Result<Key> {
+    fn acquire(&mut self, purpose: Purpose, database: DatabaseId, name: &[u8]) -> Result<Key> {
         self.spend(2 + name.len() / 256)?;
         let expected = self.expected.filter(|expected| expected.is(name));
         let position = expected.unwrap_or_else(|| self.keyspace.place(name)).position;
         let key = Key(self.held.len());
         let mut spins = 0..SPINS;
         let (known, unapplied) = loop {
-            match self.seize(position, database, name) {
+            match self.seize(purpose, position, database, name) {
                 Seized::Already(key) => return Ok(key),
                 Seized::Now { known, unapplied } => break (known, unapplied),
                 Seized::Busy if spins.next().is_some() => {
@@ -109,6 +127,10 @@ impl Txn {
         if !known {
             self.went_cold = true;
             self.load(key)?;
+            if purpose == Purpose::Replace && self.reach == Reach::Disk {
+                let old = &self.held[key.0].record;
+                self.keyspace.note_cold_overwrite(shard_of(position), old, self.seconds())?;
+            }
         }
         if self.degraded && unapplied {
             return Err(self.keyspace.durability.refusal());
@@ -131,7 +153,13 @@ impl Txn {
     }
 
     #[inline]
-    fn seize(&mut self, position: u64, database: DatabaseId, name: &[u8]) -> Seized {
+    fn seize(
+        &mut self,
+        purpose: Purpose,
+        position: u64,
+        database: DatabaseId,
+        name: &[u8],
+    ) -> Seized {
         let holder = self.held.len() as u32;
         let mut shard = self.keyspace.tier.shard_at(position);
         let is_it = |slot: &Slot| slot.position == position && slot.record.is(database, name);
@@ -142,13 +170,21 @@ impl Txn {
             return Seized::Busy;
         }
         let Some(slot) = shard.slots.find_mut(hash(position), is_it) else {
-            let (record, touched) = (Record::absent(database, name), self.seconds());
+            let unread =
+                shard.roster.withdraw(database, position, name) && purpose == Purpose::Replace;
+            let record = if unread {
+                shard.roster.count_hit();
+                Record::empty_string(database, name)
+            } else {
+                Record::absent(database, name)
+            };
+            let touched = self.seconds();
             let slot =
                 Slot { locked: true, holder, ..Slot::new(position, record.clone(), touched) };
             self.growth += (shard.insert(slot) + record.memory()) as isize;
-            self.held.push(Held { touched, ..Held::new(position, database, record) });
+            self.held.push(Held { touched, unread, ..Held::new(position, database, record) });
             return Seized::Now {
-                known: !shard.evicted.may_hold(database, position),
+                known: unread || !shard.evicted.may_hold(database, position),
                 unapplied: false,
             };
         };
@@ -266,6 +302,7 @@ impl Txn {
     /// Unlocks every key. Nothing may be uncommitted.
     #[inline]
     pub fn release(&mut self) {
+        self.growth -= std::mem::take(&mut self.borrowed) as isize;
         self.release_from(Key(0), 0);
     }
 
@@ -289,7 +326,8 @@ impl Txn {
             let known_absent =
                 held.record.is_absent() && !shard.evicted.may_hold(held.database, held.position);
             let slot = shard.held(held.position, &held.record);
-            if held.scratch || (known_absent && slot.epoch <= keyspace.applied()) {
+            let is_stand_in = held.unread && !held.published;
+            if held.scratch || is_stand_in || (known_absent && slot.epoch <= keyspace.applied()) {
                 self.growth -= discard(&mut shard, held.position, &held.record);
                 continue;
             }

@@ -44,6 +44,13 @@ impl Txn {
         Sorter::new(self.keyspace.staging(), memory)
     }
 
+    /// Has the hot tier make room for this many bytes until the command ends.
+    #[inline]
+    pub fn borrow(&mut self, bytes: usize) {
+        self.growth += bytes.saturating_sub(self.borrowed) as isize;
+        self.borrowed = self.borrowed.max(bytes);
+    }
+
     /// Call often while waiting for something else, so that a write-back need not wait too.
     pub fn idle(&mut self) {
         self.breathe();

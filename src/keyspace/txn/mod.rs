@@ -100,6 +100,8 @@ struct Held {
     scratch: bool,
     /// False for a scratch key until its first checkpoint.
     has_slot: bool,
+    /// It was locked without being read, so until it is published its record is only a stand-in.
+    unread: bool,
 }
 
 /// What the log says of an object.
@@ -155,6 +157,8 @@ pub struct Txn {
     databases: [DatabaseId; DATABASES],
     /// Memory that the hot tier has gained, but that its budget has not been told of.
     growth: isize,
+    /// Memory that the command uses outside the hot tier, and that counts against its budget.
+    borrowed: usize,
 
     database: u8,
     /// Zero until it is asked for.
@@ -208,6 +212,7 @@ impl Txn {
             watermark: 0,
             databases: [0; DATABASES],
             growth: 0,
+            borrowed: 0,
             database: 0,
             now: Cell::new(0),
             allowance: 0,
@@ -290,7 +295,7 @@ impl Txn {
         if pressure >= Pressure::Due {
             keyspace.write_back_wanted.raise();
         }
-        keyspace.make_room();
+        keyspace.make_room_cheaply();
         self.shrink(IDLE_BYTES);
         // While the log fails, commands are refused whatever is not in it.
         if self.degraded { 0 } else { last }

@@ -85,7 +85,7 @@ impl Search {
         destination: Key,
         score: impl Fn(Found) -> f64,
     ) -> Result<u64> {
-        let draft = Draft::new(txn);
+        let mut draft = Draft::new(txn);
         self.run(txn, key, |txn, found| draft.insert(txn, found.member, score(found)).map(drop))?;
         draft.publish(txn, destination)
     }
@@ -155,7 +155,7 @@ impl Search {
         key: Key,
         mut visit: impl FnMut(&mut Txn, Found) -> Result<()>,
     ) -> Result<()> {
-        let (sorted, mut number) = (Draft::new(txn), 0u64);
+        let (mut sorted, mut number) = (Draft::new(txn), 0u64);
         self.stream(txn, key, |txn, found| {
             number += 1;
             let entry = [&number.to_be_bytes(), &found.score.to_le_bytes(), found.member].concat();

@@ -1,16 +1,18 @@
 //! Unions, intersections, differences and copies of ranges.
 //!
-//! A result is built in a scratch key that is checkpointed as it grows, so it may be larger than
+//! A result is sorted on disk and built in one pass under a scratch key, so it may be larger than
 //! memory. Floating-point sums depend on their order, so scores are aggregated in Redis's: from
 //! the smallest input to the largest.
 
 use std::ops::{ControlFlow, Range};
 
-use super::SortedSet;
+use super::{Builder, SortedSet};
 use crate::encoding::header::{Kind, Shape};
+use crate::encoding::keys::member_hash;
 use crate::encoding::sorted_set::{self as layout, Members as PackedMembers};
 use crate::error::{Error, Result};
-use crate::keyspace::{Direction, Key, Txn};
+use crate::keyspace::{Direction, Key, Sorter, Txn};
+use crate::types::bulk::Scratch;
 use crate::types::members::{Batches, Members};
 
 /// The score that the members of a plain set count as having.
@@ -75,18 +77,18 @@ impl Input {
         SortedSet::open(txn, self.key)?.score(member)
     }
 
+    /// In hash order, which all inputs share, so probes of the others move steadily through them.
     fn for_each(
         &self,
         txn: &mut Txn,
         mut visit: impl FnMut(&mut Txn, &[u8], f64) -> Result<ControlFlow<()>>,
     ) -> Result<()> {
-        if !self.is_set {
-            return SortedSet::open(txn, self.key)?.for_each(0..self.length, visit);
-        }
-        let mut batches = Batches::default();
-        while let Some(batch) = batches.next(&mut Members::open(txn, self.key, Kind::Set)?)? {
-            for member in batch {
-                if visit(txn, member, SET_SCORE)?.is_break() {
+        let kind = if self.is_set { Kind::Set } else { Kind::SortedSet };
+        let mut batches = Batches::with_values();
+        while let Some(mut batch) = batches.next(&mut Members::open(txn, self.key, kind)?)? {
+            while let Some((member, value)) = batch.next().zip(batch.next()) {
+                if visit(txn, member, layout::decode_score(value).unwrap_or(SET_SCORE))?.is_break()
+                {
                     return Ok(());
                 }
             }
@@ -95,42 +97,39 @@ impl Input {
     }
 }
 
-/// A result in a scratch key. Every other key must be locked before one is made.
-#[derive(Clone, Copy)]
-pub struct Draft(Key);
+/// What goes into a result: scores for members, and removals of members.
+pub struct Draft {
+    /// By hash, length, member and number, so that those of one member meet in their order.
+    contributions: Sorter,
+    count: u64,
+    aggregate: Aggregate,
+}
 
 impl Draft {
-    pub fn new(txn: &mut Txn) -> Self {
-        Self(txn.scratch())
+    pub fn new(txn: &Txn) -> Self {
+        Self { contributions: txn.sorter(), count: 0, aggregate: Aggregate::Sum }
     }
 
     pub fn union(txn: &mut Txn, inputs: &mut [Input], aggregate: Aggregate) -> Result<Self> {
-        let draft = Self::new(txn);
+        let mut draft = Self { aggregate, ..Self::new(txn) };
         inputs.sort_by_key(|input| input.length);
         for input in inputs {
             input.for_each(txn, |txn, member, score| {
-                let score = zero_if_nan(aggregate.weigh(input, score));
-                draft.change(txn, |set| match set.score(member)? {
-                    None => set.insert(member, score),
-                    Some(old) => match aggregate.combine(old, score) {
-                        new if new.to_bits() == old.to_bits() => Ok(()),
-                        new => set.rescore(member, old, new),
-                    },
-                })
+                draft.insert(txn, member, zero_if_nan(aggregate.weigh(input, score)))
             })?;
         }
         Ok(draft)
     }
 
     pub fn intersection(txn: &mut Txn, inputs: &mut [Input], aggregate: Aggregate) -> Result<Self> {
-        let draft = Self::new(txn);
+        let mut draft = Self::new(txn);
         intersect(txn, inputs, aggregate, |txn, member, score| draft.insert(txn, member, score))?;
         Ok(draft)
     }
 
     /// The members of the first input that are in no other.
     pub fn difference(txn: &mut Txn, inputs: &mut [Input]) -> Result<Self> {
-        let draft = Self::new(txn);
+        let mut draft = Self::new(txn);
         let [first, others @ ..] = inputs else { return Ok(draft) };
         // Looking members up in an input costs the size of the first; walking it costs its own.
         others.sort_by_key(|input| input.length);
@@ -145,48 +144,69 @@ impl Draft {
             draft.insert(txn, member, score)
         })?;
         for input in walked {
-            input.for_each(txn, |txn, member, _| draft.change(txn, |set| set.remove(member)))?;
+            input.for_each(txn, |txn, member, _| draft.contribute(txn, member, None))?;
         }
         Ok(draft)
     }
 
     /// The members of `source` that have `ranks`.
     pub fn range(source: &mut SortedSet, ranks: Range<u64>) -> Result<Self> {
-        let draft = Self::new(source.txn);
+        let mut draft = Self::new(source.txn);
         source.for_each(ranks, |txn, member, score| draft.insert(txn, member, score))?;
         Ok(draft)
     }
 
+    pub fn insert(&mut self, txn: &mut Txn, member: &[u8], score: f64) -> Result<ControlFlow<()>> {
+        self.contribute(txn, member, Some(&layout::encode_score(score)))
+    }
+
+    fn contribute(
+        &mut self,
+        txn: &mut Txn,
+        member: &[u8],
+        score: Option<&[u8]>,
+    ) -> Result<ControlFlow<()>> {
+        txn.spend(2 + member.len() / 32)?;
+        self.count += 1;
+        let hash = member_hash(txn.seed(), member).to_be_bytes();
+        let (length, number) = ((member.len() as u32).to_be_bytes(), self.count.to_be_bytes());
+        self.contributions.push(&[&hash, &length, member, &number], score)?;
+        // The builder has a sorter too.
+        txn.borrow(2 * self.contributions.memory());
+        Ok(ControlFlow::Continue(()))
+    }
+
+    /// Builds the result in a scratch key. Every other key must be locked by now.
     pub fn open(self, txn: &mut Txn) -> Result<SortedSet<'_>> {
-        let mut set = SortedSet::open(txn, self.0)?;
+        let mut contributions = self.contributions.finish()?;
+        let mut scratch = Scratch::trusting(txn);
         // Redis builds a result as a skip list, which keeps the sign of a zero.
-        set.shape = Shape::General;
-        Ok(set)
+        let mut builder = Builder::with_shape(&mut scratch, Shape::General);
+        let (mut member, mut total) = (Vec::new(), None);
+        while let Some((key, score)) = contributions.read()? {
+            let next = &key[size_of::<u64>() + size_of::<u32>()..key.len() - size_of::<u64>()];
+            if next != member {
+                total.take().map(|total| builder.add(&member, total)).transpose()?;
+                next.clone_into(&mut member);
+            }
+            let score = score.and_then(layout::decode_score);
+            total = score.map(|it| total.map_or(it, |total| self.aggregate.combine(total, it)));
+        }
+        total.map(|total| builder.add(&member, total)).transpose()?;
+        let value = builder.finish()?;
+        let key = scratch.finish(value);
+        SortedSet::open(txn, key)
     }
 
     /// Replaces `destination` with the result, and returns its length.
     pub fn publish(self, txn: &mut Txn, destination: Key) -> Result<u64> {
         let mut set = self.open(txn)?;
-        let length = set.length;
+        let (key, length) = (set.key, set.length);
         if length <= set.small_members() && length > 0 {
             compact(&mut set)?;
         }
-        txn.rename(self.0, destination);
+        txn.rename(key, destination);
         Ok(length)
-    }
-
-    /// Adds a member that is not in the result.
-    pub fn insert(self, txn: &mut Txn, member: &[u8], score: f64) -> Result<ControlFlow<()>> {
-        self.change(txn, |set| set.insert(member, score))
-    }
-
-    fn change<T>(
-        self,
-        txn: &mut Txn,
-        change: impl FnOnce(&mut SortedSet) -> Result<T>,
-    ) -> Result<ControlFlow<()>> {
-        change(&mut self.open(txn)?)?;
-        txn.checkpoint().map(ControlFlow::Continue)
     }
 }
 

@@ -24,7 +24,13 @@ pub struct Builder<'s> {
 
 impl<'s> Builder<'s> {
     pub fn new(site: &'s mut dyn Site) -> Self {
-        Self { site, header: Header::new(Kind::SortedSet), packed: Vec::new(), order: None }
+        Self::with_shape(site, Shape::Compact)
+    }
+
+    /// The set has this shape, unless it outgrows it.
+    pub fn with_shape(site: &'s mut dyn Site, shape: Shape) -> Self {
+        let header = Header { shape, ..Header::new(Kind::SortedSet) };
+        Self { site, header, packed: Vec::new(), order: None }
     }
 
     #[inline]

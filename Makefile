@@ -7,7 +7,7 @@ STATUS_PAGE := src/server/monitoring/page
 NODE_SOURCES := tests/clients/node benches/bullmq $(STATUS_PAGE)
 RUST_CLIENT := --manifest-path tests/clients/rust/Cargo.toml
 
-.PHONY: build run test compat bench dist lint
+.PHONY: build run sentinel test compat bench dist lint
 
 # Leaves target/release/cinnabar.
 build:
@@ -16,6 +16,10 @@ build:
 # make run ARGS="--port 7000 --maxmemory 1gb"
 run:
 	@scripts/with rocksdb -- cargo run $(CARGO_FLAGS) -- $(ARGS)
+
+# A primary, a replica and three Sentinels on loopback. make sentinel PORT=7000
+sentinel: build
+	@scripts/with redis -- scripts/sentinel.sh target/release/cinnabar target/sentinel-$(or $(PORT),6379) $(PORT)
 
 test:
 	@scripts/with rocksdb -- cargo test $(CARGO_FLAGS) $(ARGS)

@@ -14,6 +14,7 @@ pub mod number;
 pub mod panics;
 pub mod pattern;
 pub mod process;
+pub mod replication;
 pub mod resp;
 pub mod scripting;
 pub mod server;

@@ -107,7 +107,7 @@ fn measure(options: &Options, kind: Kind, server: &Server) -> Outcome {
     let connect = || Load::connect(server.port, options.clients, options.pipeline);
 
     let mut rates = vec![("load", 2.0, time("load", kind, server, || fill(connect(), scales)))];
-    let disk = settled_disk_use(server);
+    let disk = servers::settled_disk_use(server);
     println!("{}'s disk use: {} MB", kind.name(), disk / MEGABYTE);
     for (seed, mix) in (0..).zip(&MIXES).filter(|(_, mix)| options.wants(mix.name)) {
         let (mut load, mut next) = (connect(), operations(mix, scales, seed));
@@ -145,17 +145,6 @@ fn fill(mut load: Load, scales: [Scale; 2]) -> u64 {
         done[part] = numbers.start;
         commands
     })
-}
-
-/// Disk use once the server has nearly stopped working.
-fn settled_disk_use(server: &Server) -> u64 {
-    loop {
-        let before = servers::processor_time(server.pid());
-        thread::sleep(Duration::from_secs(6));
-        if servers::processor_time(server.pid()) - before < Duration::from_millis(1200) {
-            return servers::disk_use(&server.directory());
-        }
-    }
 }
 
 fn operations(mix: &Mix, scales: [Scale; 2], seed: u64) -> impl FnMut(&mut Vec<u8>) -> usize {

@@ -15,6 +15,7 @@ mod load;
 mod memory;
 mod neighbour;
 mod options;
+mod replica;
 mod replies;
 mod restart;
 mod servers;

@@ -20,7 +20,7 @@ Options
   --clients N         connections (50)
   --pipeline N        operations in flight on each (32)
   --memory MB         each server's memory (1024; in memory and cold, 128; in showcase, 2048)
-  --data MB           data in memory and cold (ten times --memory) and in expiry (400)
+  --data MB           data in memory and cold (ten times --memory), expiry (400), replica (2048)
   --cinnabar PATH     the binary to measure (the one just built)
   --dir PATH          where the servers keep their data (target/tmp)
   --charts PATH       a directory in which to draw each suite's ratios (none)";

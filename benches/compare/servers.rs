@@ -9,9 +9,11 @@ use std::time::Duration;
 
 use rustix::fs::{Advice, fadvise};
 
-use crate::client::{Client, words};
+use crate::client::Client;
 use crate::options::Options;
 use crate::process::Server;
+
+const NO_ARCHIVE: &str = "--rocksdb.wal_ttl_seconds 0 --rocksdb.wal_size_limit_mb 0";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
@@ -33,7 +35,17 @@ impl Kind {
 
     /// Starts the server on an empty directory, with that much memory.
     pub fn start(self, options: &Options, megabytes: u64) -> Server {
-        let settings = self.settings(megabytes, options.always);
+        self.start_with(options, &self.settings(megabytes, options.always))
+    }
+
+    /// Kvrocks feeds replicas from its log's archive, so that has the size of Cinnabar's backlog.
+    pub fn start_for_replication(self, options: &Options) -> Server {
+        let archive = "--rocksdb.wal_ttl_seconds 3600 --rocksdb.wal_size_limit_mb 1024";
+        let settings = self.settings(options.ample_megabytes(), false);
+        self.start_with(options, &settings.replace(NO_ARCHIVE, archive))
+    }
+
+    fn start_with(self, options: &Options, settings: &str) -> Server {
         let mut arguments: Vec<_> = settings.split_whitespace().collect();
         arguments.extend(["--bind", "127.0.0.1"]);
         if self == Self::Redis {
@@ -62,7 +74,7 @@ impl Kind {
                 "--workers {cores} --rocksdb.compression lz4 --rocksdb.write_options.sync {sync}
                  --rocksdb.block_cache_size {half} --rocksdb.max_total_wal_size {half}
                  --rocksdb.write_buffer_size {buffer} --rocksdb.max_write_buffer_number 4
-                 --rocksdb.wal_ttl_seconds 0 --rocksdb.wal_size_limit_mb 0",
+                 {NO_ARCHIVE}",
                 cores = cores(),
                 half = megabytes / 2,
                 buffer = megabytes.div_ceil(16),
@@ -87,8 +99,7 @@ pub fn print_versions(options: &Options) {
 
 /// Cinnabar's count of write-backs. The other servers have none.
 pub fn write_backs(server: &Server) -> Option<u64> {
-    let info = Client::connect(server.port).call(&words("INFO")).text();
-    number_after("write_backs:", &info)
+    Client::connect(server.port).info("write_backs")?.parse().ok()
 }
 
 /// The most memory that the process has had resident, in megabytes.
@@ -105,6 +116,17 @@ pub fn bytes_read(server: &Server) -> u64 {
 pub fn disk_use(directory: &Path) -> u64 {
     let sizes = files(directory).into_iter().flat_map(fs::metadata);
     sizes.map(|metadata| metadata.blocks() * 512).sum()
+}
+
+/// Disk use once the server has nearly stopped working.
+pub fn settled_disk_use(server: &Server) -> u64 {
+    loop {
+        let before = processor_time(server.pid());
+        thread::sleep(Duration::from_secs(6));
+        if processor_time(server.pid()) - before < Duration::from_millis(1200) {
+            return disk_use(&server.directory());
+        }
+    }
 }
 
 /// Only for the files under a directory.

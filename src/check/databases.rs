@@ -10,7 +10,8 @@ use crate::storage::Reach;
 
 const OF_ANY: [Area; 5] =
     [Area::Alarms, Area::Headers, Area::Objects, Area::Deadlines, Area::LateDeadlines];
-const OF_SYSTEM: [Area; 4] = [Area::Graveyard, Area::Intents, Area::Metadata, Area::Unpublished];
+const OF_SYSTEM: [Area; 5] =
+    [Area::Graveyard, Area::Intents, Area::Metadata, Area::Replication, Area::Unpublished];
 
 /// What the records of one database add up to.
 #[derive(Default)]
@@ -123,7 +124,9 @@ impl Checker<'_> {
     }
 
     fn own(self, database: DatabaseId, id: ObjectId, totals: &mut Totals) -> Result<()> {
-        require((1..self.metadata.next_object).contains(&id), "its object's id was never given")?;
+        let was_given =
+            (1..self.metadata.next_object).contains(&id) || Object { database, id }.is_local();
+        require(was_given, "its object's id was never given")?;
         if self.first(&Object { database, id }.prefix(), b"")?.is_some() {
             totals.owned.add(&id.to_be_bytes(), b"");
         }

@@ -13,8 +13,7 @@ mod tree;
 use std::cell::Cell;
 use std::ops::ControlFlow;
 
-use crate::encoding::bytes::Reader;
-use crate::encoding::frame::Effect;
+use crate::encoding::frame::effects;
 use crate::encoding::keys::{self, Area, KeyBuffer, SYSTEM};
 use crate::encoding::metadata::{self, Metadata};
 use crate::error::{Error, Result};
@@ -47,10 +46,7 @@ fn check_all(directory: &Directory, faults: &Faults, report: &mut Report) -> Res
     let metadata: Metadata = stored.flatten().ok_or_else(|| fault("the metadata is lost"))?;
     if directory.has_log()? {
         let skipped = replay(&directory.log(), metadata.seed, metadata.sequence, |_, frame| {
-            let mut reader = Reader(frame);
-            while !reader.is_empty() {
-                Effect::decode(&mut reader).ok_or_else(|| Error::damaged("log frame"))?;
-            }
+            effects(frame).all(|it| it.is_some()).ok_or_else(|| Error::damaged("log frame"))?;
             report.frames += 1;
             Ok(())
         });

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Args, Call, Command, control, tracking};
 use crate::error::{Error, Result};
 use crate::state::acl::Acl;
-use crate::state::{Activity, Connection, Endpoint, Profile, ReplyMode};
+use crate::state::{Activity, Connection, Endpoint, Part, Profile, ReplyMode};
 
 pub(super) const SUBCOMMANDS: &[Command] = &[
     subcommand(Command::new("client|caching", 3, tracking::caching))
@@ -152,8 +152,7 @@ fn list(call: &mut Call) -> Result<()> {
 enum Type {
     Normal,
     Subscriber,
-    /// No client is one.
-    Replication,
+    Other(Part),
 }
 
 impl Type {
@@ -161,13 +160,18 @@ impl Type {
         match name.to_ascii_lowercase().as_slice() {
             b"normal" => Ok(Self::Normal),
             b"pubsub" => Ok(Self::Subscriber),
-            b"master" | b"replica" | b"slave" => Ok(Self::Replication),
+            b"master" => Ok(Self::Other(Part::Primary)),
+            b"replica" | b"slave" => Ok(Self::Other(Part::Replica)),
             _ => Err(Error::reply([b"ERR Unknown client type '", name, b"'"].concat())),
         }
     }
 
     fn of(connection: &Connection) -> Self {
-        if connection.activity().is_subscriber() { Self::Subscriber } else { Self::Normal }
+        match connection.part.get() {
+            Some(&part) => Self::Other(part),
+            None if connection.activity().is_subscriber() => Self::Subscriber,
+            None => Self::Normal,
+        }
     }
 }
 
@@ -198,6 +202,8 @@ pub(super) fn describe(connection: &Connection) -> String {
 fn flags(connection: &Connection, activity: &Activity) -> String {
     let flags = [
         ('O', activity.monitoring),
+        ('S', connection.part.get() == Some(&Part::Replica)),
+        ('M', connection.part.get() == Some(&Part::Primary)),
         ('P', activity.is_subscriber()),
         ('x', activity.queued.is_some()),
         ('b', connection.is_waiting()),

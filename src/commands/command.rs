@@ -356,7 +356,7 @@ impl Command {
         Some(positions)
     }
 
-    pub(super) fn key_names<'a>(&self, request: Request<'a>) -> Vec<&'a [u8]> {
+    pub fn key_names<'a>(&self, request: Request<'a>) -> Vec<&'a [u8]> {
         let positions = self.key_positions(request).unwrap_or_default();
         positions.into_iter().filter_map(|position| request.get(position)).collect()
     }

@@ -130,13 +130,15 @@ fn protocol(call: &mut Call) -> Result<Protocol> {
 }
 
 /// Client libraries choose features by the server's name and version, so these are Redis's.
-fn greet(Call { reply, client, .. }: &mut Call) {
+fn greet(Call { reply, client, server, .. }: &mut Call) {
+    let is_replica = server.replication.read(|status| status.settings.primary.is_some());
+    let role = if is_replica { "replica" } else { "master" };
     reply.map(7);
     ["server", "redis", "version", REDIS_VERSION, "proto"].iter().for_each(|word| reply.bulk(word));
     reply.integer(reply.protocol() as i64);
     reply.bulk("id");
     reply.integer(client.id().cast_signed());
-    ["mode", "standalone", "role", "master", "modules"].iter().for_each(|word| reply.bulk(word));
+    ["mode", "standalone", "role", role, "modules"].iter().for_each(|word| reply.bulk(word));
     reply.array(0);
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::flags::Flag;
 use super::{Call, Command, lookup};
 use crate::error::{Error, Result};
-use crate::state::{Held, Unblock};
+use crate::state::{Bar, Held, Unblock};
 
 pub(super) fn monitor(call: &mut Call) -> Result<()> {
     if call.txn.is_atomic() {
@@ -66,10 +66,11 @@ pub(super) fn unpause(call: &mut Call) -> Result<()> {
 }
 
 impl Call<'_> {
-    /// Whether `CLIENT PAUSE` keeps a command from starting.
+    /// Whether `CLIENT PAUSE` or a change of role keeps a command from starting.
     #[inline]
     pub fn must_hold(&self, command: &Command) -> bool {
-        let Some(held) = self.server.hold.current() else { return false };
+        let for_role = || self.server.replication.has(Bar::Held).then_some(Held::Writes);
+        let Some(held) = self.server.hold.current().or_else(for_role) else { return false };
         let changes = |command: &Command| {
             command.may_write() && !command.flags.has(Flag::ReadOnly)
                 || command.name().ends_with("publish")

@@ -100,7 +100,7 @@ impl<'a> DeadlineOption<'a> {
 impl DeadlineChange {
     #[inline]
     pub fn has_passed(self, txn: &Txn) -> bool {
-        matches!(self, Self::To(Some(time)) if time <= txn.now())
+        matches!(self, Self::To(Some(time)) if time <= txn.horizon())
     }
 
     /// The deadline that `key` is to have.

@@ -6,7 +6,7 @@ use std::fmt::Display;
 use std::path::Path;
 
 use super::server::unix_time;
-use super::{Call, REDIS_VERSION};
+use super::{Call, REDIS_VERSION, replication};
 use crate::encoding::metadata::Census;
 use crate::error::Result;
 use crate::process::Usage;
@@ -23,7 +23,7 @@ const SECTIONS: &[(&str, Section)] = &[
     ("Memory", memory),
     ("Persistence", persistence),
     ("Stats", statistics),
-    ("Replication", replication),
+    ("Replication", replication::section),
     ("CPU", processor),
     ("Modules", |_, _| {}),
     ("Commandstats", figures::commands),
@@ -55,10 +55,10 @@ pub(super) fn info(call: &mut Call) -> Result<()> {
 }
 
 /// The text of one section.
-struct Report(String);
+pub(super) struct Report(String);
 
 impl Report {
-    fn field(&mut self, name: &str, value: impl Display) {
+    pub fn field(&mut self, name: &str, value: impl Display) {
         self.0 += &format!("{name}:{value}\r\n");
     }
 
@@ -191,6 +191,7 @@ fn statistics(report: &mut Report, server: &Server) {
     report.field("instantaneous_output_kbps", kilobytes(Event::OutputBytes));
     report.field("total_error_replies", events[Event::Errors]);
     report.field("rejected_connections", totals.rejected);
+    replication::syncs(report, server);
     report.field("expired_keys", totals.expired);
     report.field("evicted_keys", totals.evicted);
     report.field("evicted_scripts", server.scripts.cache.lock().evicted);
@@ -201,11 +202,6 @@ fn statistics(report: &mut Report, server: &Server) {
     report.field("pubsubshard_channels", server.channels.count(Scope::Shard));
     report.field("tracking_total_keys", server.trackers.counts().1);
     Reason::ALL.into_iter().for_each(|(it, name)| report.field(name, server.acl.log.total(it)));
-}
-
-fn replication(report: &mut Report, _: &Server) {
-    report.field("role", "master");
-    report.field("connected_slaves", 0);
 }
 
 fn processor(report: &mut Report, _: &Server) {

@@ -38,6 +38,7 @@ mod notify;
 mod observe;
 mod pubsub;
 mod redaction;
+mod replication;
 mod room;
 mod scan_options;
 mod scripting;
@@ -53,7 +54,6 @@ mod throttle;
 mod tracking;
 mod transaction;
 mod upkeep;
-mod wait;
 
 pub use acl::record as record_denial;
 pub use args::Args;
@@ -63,6 +63,7 @@ pub use command::Command;
 pub use cost::Cost;
 pub use key_use::KeyUse;
 pub use pubsub::check_subscribed_mode;
+pub use replication::check_bars;
 pub use room::{NO_ROOM, needs_room};
 pub use scripting::{LIBRARIES_KEY, add_library, kill_from_outside, load_libraries};
 pub use table::lookup;
@@ -82,7 +83,7 @@ const FAMILIES: &[Family] = &[
     Family::new("generic", Some("keyspace"), keys::transfer::COMMANDS),
     Family::new("generic", Some("keyspace"), keys::object::OBJECT),
     Family::new("generic", None, sort::COMMANDS),
-    Family::new("generic", Some("connection"), wait::COMMANDS),
+    Family::new("generic", Some("connection"), replication::wait::COMMANDS),
     Family::new("server", Some("keyspace"), keys::database::COMMANDS),
     Family::new("string", Some("string"), string::bounded_counter::COMMANDS),
     Family::new("string", Some("string"), string::counter::COMMANDS),
@@ -107,6 +108,8 @@ const FAMILIES: &[Family] = &[
     Family::new("server", Some("connection"), catalog::COMMANDS),
     Family::new("server", None, server::COMMANDS),
     Family::new("server", None, upkeep::COMMANDS),
+    Family::new("server", None, replication::HANDSHAKE),
+    Family::new("server", None, replication::ROLES),
     Family::new("set", Some("set"), set::COMMANDS),
     Family::new("stream", Some("stream"), stream::COMMANDS),
     Family::new("sorted-set", Some("sortedset"), sorted_set::add::COMMANDS),

@@ -144,16 +144,16 @@ fn confirm(call: &mut Call, scope: Scope, action: &'static str, name: Option<Nam
 
 fn publish(call: &mut Call, scope: Scope) -> Result<()> {
     let (channel, payload) = (call.args.bytes()?, call.args.bytes()?);
-    let channels = &call.server.channels;
+    let (channels, is_relayed) = (&call.server.channels, !call.txn.is_read_only());
     call.txn.spend(channels.count(Scope::Pattern) + channels.subscribers(scope, channel))?;
     if call.txn.is_atomic() {
         call.reply.count(channels.reach(scope, channel));
         call.client.deferred_bytes += channel.len() + payload.len();
         let (channel, payload) = (channel.to_vec(), payload.to_vec());
-        call.defer(move |server, _| _ = server.channels.publish(scope, &channel, &payload));
+        call.defer(move |server, _| _ = server.publish(scope, &channel, &payload, is_relayed));
     } else {
         // With nothing to commit, nothing can undo the command from here on.
-        call.reply.count(channels.publish(scope, channel, payload));
+        call.reply.count(call.server.publish(scope, channel, payload, is_relayed));
     }
     Ok(())
 }

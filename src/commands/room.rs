@@ -25,12 +25,21 @@ pub fn needs_room(call: &Call, command: &Command) -> bool {
 }
 
 fn grows(server: &Server, command: &Command, request: Request) -> bool {
-    let flags = |script| match command.name() {
+    command.flags.has(Flag::DenyOom)
+        || declared_flags(server, command, request).is_some_and(Flags::needs_room)
+}
+
+/// Those of the script or function that a request runs.
+pub(super) fn declared_flags(
+    server: &Server,
+    command: &Command,
+    request: Request,
+) -> Option<Flags> {
+    let script = request.get(1)?;
+    match command.name() {
         "eval" | "eval_ro" => script_flags(script).ok()?,
         "evalsha" | "evalsha_ro" => server.scripts.cache.lock().get(&Digest::parse(script)?)?.flags,
         "fcall" | "fcall_ro" => Some(server.scripts.libraries.read().function(script)?.1.flags),
         _ => None,
-    };
-    command.flags.has(Flag::DenyOom)
-        || request.get(1).and_then(flags).is_some_and(Flags::needs_room)
+    }
 }

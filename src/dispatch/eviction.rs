@@ -38,6 +38,9 @@ fn evict(server: &Server, victim: Victim) -> Result<bool> {
             if server.hold.current().is_some() {
                 return Err(Error::Retry(Obstacle::Shared));
             }
+            if call.txn.is_read_only() {
+                return Ok(());
+            }
             let key = call.txn.lock(victim.name)?;
             let header = call.txn.header(key);
             if header.is_some_and(|it| it.deadline.is_some() || !victim.must_expire) {

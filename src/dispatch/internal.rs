@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::transact;
 use crate::commands::{self, Args, Call};
 use crate::error::{Error, Obstacle, Result};
-use crate::keyspace::{Pressure, Reach, Txn};
+use crate::keyspace::{Pressure, Reach, Role, Txn};
 use crate::resp::{OwnedRequest, Reply, Request};
 use crate::scripting::Libraries;
 use crate::state::{Client, Server};
@@ -29,14 +29,40 @@ pub(super) fn run(
     transact(&mut Call { args: Args::new(request), reply, client, server, txn }, command)
 }
 
-/// Finishes the bulk changes that a crash interrupted. Nothing else may be running.
+/// Like [`run`], but waits out whatever is in the way.
+fn run_patiently(
+    server: &Server,
+    database: u8,
+    request: Request,
+    mut command: impl FnMut(&mut Call) -> Result<()>,
+) -> Result<()> {
+    loop {
+        match run(server, database, request, &mut command) {
+            Err(Error::Retry(_)) => std::thread::sleep(Duration::from_millis(1)),
+            outcome => return outcome,
+        }
+    }
+}
+
+/// Finishes the bulk changes that a crash or a failover interrupted. No client may be writing.
 pub fn finish_intents(server: &Server) -> Result<()> {
+    let role = server.keyspace.role();
+    if role == Role::Replica {
+        return Ok(());
+    }
     for (number, intent) in server.keyspace.intents()? {
         let words: OwnedRequest = intent.command.iter().collect();
         let command = commands::lookup(words.request())?;
         tracing::info!("finishing an interrupted {}", command.name());
-        server.keyspace.write_back()?;
-        let outcome = run(server, intent.database, words.request(), |call| {
+        let outcome = run_patiently(server, intent.database, words.request(), |call| {
+            call.txn.is_migration = role == Role::Migrating;
+            if call.txn.is_read_only() {
+                return Ok(());
+            }
+            // An attempt that is undone must not end the intent, so the keys come first.
+            for name in command.key_names(words.request()) {
+                call.txn.lock(name)?;
+            }
             call.txn.resume(number);
             command.run(call)
         });
@@ -49,19 +75,16 @@ pub fn finish_intents(server: &Server) -> Result<()> {
     Ok(())
 }
 
-/// Reads the function libraries. No client may be connected yet.
+/// Reads the function libraries.
 pub fn load_libraries(server: &Server) -> Result<()> {
-    loop {
-        match run(server, 0, Request::default(), commands::load_libraries) {
-            Err(Error::Retry(_)) => server.keyspace.write_back()?,
-            outcome => return outcome,
-        }
-    }
+    run_patiently(server, 0, Request::default(), commands::load_libraries)
 }
 
 /// Adds a library to a set that is not the server's, if the server would accept it.
-pub fn check_library(server: &Server, libraries: &mut Libraries, code: &[u8]) -> Result<()> {
-    run(server, 0, Request::default(), |call| commands::add_library(call, libraries, code))
+pub(super) fn check_library(server: &Server, libraries: &mut Libraries, code: &[u8]) -> Result<()> {
+    run_patiently(server, 0, Request::default(), |call| {
+        commands::add_library(call, libraries, code)
+    })
 }
 
 /// Expires what the sweeper cannot: parts of values, and deadlines set behind it.

@@ -4,13 +4,19 @@
 //! something stops it, and tells its caller what with a [`Pause`].
 
 mod eviction;
+mod export;
+mod follower;
 mod http;
+mod import;
 mod internal;
 mod lookahead;
 mod session;
 
 pub use eviction::Evictor;
-pub use internal::{Alarms, check_library, finish_intents, load_libraries};
+pub use export::{Contents, ExportTally, export};
+pub use follower::{DISMISSED, Follower};
+pub use import::{Import, ImportTally};
+pub use internal::{Alarms, finish_intents, load_libraries};
 pub use session::{Pause, Place, Session};
 
 use crate::commands::Call;

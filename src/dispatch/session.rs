@@ -205,7 +205,7 @@ impl Session {
     fn give_up_waiting(&mut self, why: Unblock) {
         self.retrying = false;
         if let Some(waiting) = self.client.waiting.take() {
-            waiting.give_up(why, &mut self.reply);
+            waiting.give_up(why, &mut self.reply, &self.server);
         }
     }
 
@@ -234,6 +234,13 @@ impl Session {
                     && let Err(error) = commands::check_subscribed_mode(command) =>
             {
                 Err(error)
+            }
+            Ok(command)
+                if call.server.replication.has_bars()
+                    && let Err(error) = commands::check_bars(call, command) =>
+            {
+                (self.retrying, call.client.waiting) = (false, None);
+                Err(commands::refuse(call, error))
             }
             Ok(command)
                 if !call.server.keyspace.quota.is(Room::Enough)

@@ -41,16 +41,25 @@ impl<'a> Block<'a> {
         head
     }
 
+    /// The size of the block that `bytes` start with, if its head is there and sound.
+    pub fn measure(seed: u64, bytes: &[u8]) -> Option<usize> {
+        let mut reader = Reader(bytes.strip_prefix(MAGIC)?);
+        (reader.u32()? == checksum(seed, bytes.get(8..HEAD)?)).then_some(())?;
+        let (_, length) = (reader.u32()?, reader.u64()?);
+        HEAD.checked_add(length.try_into().ok()?)
+    }
+
     /// The block at the start of `bytes`, if one is there whole.
     pub fn decode(seed: u64, bytes: &'a [u8]) -> Option<Self> {
-        let mut reader = Reader(bytes.strip_prefix(MAGIC)?);
-        if reader.u32()? != checksum(seed, bytes.get(8..HEAD)?) {
-            return None;
-        }
-        let (expected, length) = (reader.u32()?, reader.u64()?);
-        let (first, synced) = (reader.u64()?, reader.u64()?);
-        let frames = reader.take(length.try_into().ok()?)?;
+        let mut reader = Reader(bytes.get(8..Self::measure(seed, bytes)?)?);
+        let (expected, _) = (reader.u32()?, reader.u64()?);
+        let (first, synced, frames) = (reader.u64()?, reader.u64()?, reader.0);
         (checksum(seed, frames) == expected).then_some(Self { first, synced, frames })
+    }
+
+    /// Each frame with its number. One that is damaged is `None`, and is the last.
+    pub fn numbered(self) -> impl Iterator<Item = (u64, Option<&'a [u8]>)> {
+        (self.first..=u64::MAX).zip(Reader(self.frames).each(Reader::bytes))
     }
 
     pub fn size(&self) -> usize {

@@ -52,6 +52,19 @@ impl<'a> Reader<'a> {
         self.0.is_empty()
     }
 
+    /// Decodes items until the bytes run out, or up to the first that is `None`.
+    #[inline]
+    pub fn each<T>(
+        mut self,
+        decode: impl Fn(&mut Self) -> Option<T>,
+    ) -> impl Iterator<Item = Option<T>> {
+        std::iter::from_fn(move || {
+            let item = (!self.is_empty()).then(|| decode(&mut self))?;
+            self.0 = if item.is_some() { self.0 } else { &[] };
+            Some(item)
+        })
+    }
+
     pub fn byte(&mut self) -> Option<u8> {
         self.0.split_off_first().copied()
     }

@@ -40,6 +40,11 @@ impl<'a> Edit<'a> {
         (removed + bytes.len() > 0).then_some(Self::Patch { offset: base + start, removed, bytes })
     }
 
+    /// What a put puts.
+    pub fn value(self) -> Option<&'a [u8]> {
+        if let Self::Put(value) = self { Some(value) } else { None }
+    }
+
     fn tag(self) -> u8 {
         match self {
             Self::Put(_) => 0,
@@ -101,6 +106,12 @@ pub enum Effect<'a> {
     Census(Census),
     Databases([DatabaseId; DATABASES]),
     Watermark(u64),
+    /// A published message, for replicas to pass on.
+    Message {
+        is_sharded: bool,
+        channel: &'a [u8],
+        payload: &'a [u8],
+    },
     /// Changes the header of the current key.
     Header(Edit<'a>),
     /// Changes a record of the current object.
@@ -122,10 +133,16 @@ const ALLOCATED: u8 = 0x03;
 const CENSUS: u8 = 0x04;
 const ARRANGEMENT: u8 = 0x05;
 const WATERMARK: u8 = 0x06;
+const MESSAGE: u8 = 0x07;
 // The low four bits of these three are the edit's tag.
 const HEADER: u8 = 0x10;
 const MEMBER: u8 = 0x20;
 const RECORD: u8 = 0x30;
+
+/// The effects of a frame. One that is damaged is `None`, and is the last.
+pub fn effects(frame: &[u8]) -> impl Iterator<Item = Option<Effect<'_>>> {
+    Reader(frame).each(Effect::decode)
+}
 
 impl<'a> Effect<'a> {
     #[inline(always)]
@@ -151,6 +168,11 @@ impl<'a> Effect<'a> {
             Self::Databases(ids) => {
                 out.push(ARRANGEMENT);
                 ids.into_iter().for_each(|id| put_varint(out, id.into()));
+            }
+            Self::Message { is_sharded, channel, payload } => {
+                out.extend_from_slice(&[MESSAGE, is_sharded.into()]);
+                put_bytes(out, channel);
+                put_bytes(out, payload);
             }
             Self::Header(edit) => {
                 out.push(HEADER | edit.tag());
@@ -181,6 +203,11 @@ impl<'a> Effect<'a> {
                 expiring: reader.signed()?,
                 alarmed: reader.signed()?,
             }),
+            MESSAGE => Self::Message {
+                is_sharded: reader.byte()? != 0,
+                channel: reader.bytes()?,
+                payload: reader.bytes()?,
+            },
             ARRANGEMENT => {
                 let mut ids = [0; DATABASES];
                 for id in &mut ids {

@@ -23,6 +23,8 @@ pub type KeyBuffer = SmallVec<u8, 64>;
 
 /// The owner of records that belong to no database.
 pub const SYSTEM: DatabaseId = 0;
+/// Ids from here on are for what a replica's clients build for themselves, which is never logged.
+pub const LOCAL_OBJECTS: ObjectId = 1 << 63;
 /// The bits of a [`position`] that are below the cluster slot.
 pub const HASH_BITS: u32 = 50;
 /// The length of a database id and an area tag.
@@ -40,6 +42,8 @@ pub enum Area {
     Headers = b'k',
     Metadata = b'm',
     Objects = b'o',
+    /// The history of the data, for replication.
+    Replication = b'r',
     /// Objects that are being built and that no header names yet.
     Unpublished = b'u',
     /// Deadlines that the sweeper will pass.
@@ -108,6 +112,10 @@ impl Space {
         Self::Delivered,
         Self::Schedule,
     ];
+
+    pub fn from_tag(tag: u8) -> Option<Self> {
+        Self::ALL.into_iter().find(|&space| space as u8 == tag)
+    }
 }
 
 pub fn join(parts: &[&[u8]]) -> KeyBuffer {
@@ -178,6 +186,10 @@ impl Object {
         self.id == 0
     }
 
+    pub fn is_local(self) -> bool {
+        self.id >= LOCAL_OBJECTS
+    }
+
     /// What the keys of all its records start with.
     pub fn prefix(self) -> KeyBuffer {
         if self.is_whole() {
@@ -195,6 +207,11 @@ impl Object {
     pub fn listed(self, area: Area, epoch: u32) -> KeyBuffer {
         let object = join(&[&self.database.to_be_bytes(), &self.id.to_be_bytes()]);
         numbered(SYSTEM, area, epoch.into(), &object)
+    }
+
+    /// The object that a key lists, if it is a key of that list.
+    pub fn listed_in(list: Area, key: &[u8]) -> Option<Self> {
+        Self::from_listing(key.strip_prefix(&*area(SYSTEM, list))?)
     }
 
     /// Decodes what follows the area prefix in a [`Self::listed`] key.

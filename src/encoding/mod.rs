@@ -11,6 +11,7 @@ pub mod fields;
 pub mod frame;
 pub mod geohash;
 pub mod header;
+pub mod history;
 pub mod hyperloglog;
 pub mod items;
 pub mod keys;

@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use super::Keyspace;
+use super::{Keyspace, Role};
 use crate::encoding::keys::{self, Area, DatabaseId};
 use crate::error::{Error, Result};
 use crate::storage::Direction;
@@ -20,6 +20,9 @@ impl Keyspace {
     /// for the next call.
     pub fn each_due(&self, from: u64, mut visit: impl FnMut(Due) -> Result<()>) -> Result<u64> {
         let ledger = self.ledger.lock();
+        if ledger.role != Role::Primary {
+            return Ok(0);
+        }
         // No alarm is set behind the watermark, so RocksDB has all of them up to `swept`.
         let (databases, swept) = (ledger.metadata.databases, ledger.metadata.swept);
         drop(ledger);

@@ -51,6 +51,10 @@ impl Durability {
         self.failed.load(Ordering::Acquire)
     }
 
+    pub fn announce_sync(&self, sequence: u64) {
+        self.synced.send_modify(|synced| *synced = sequence);
+    }
+
     /// The reply to a command that needs the log while it is failing.
     #[cold]
     pub fn refusal(&self) -> Error {
@@ -81,13 +85,13 @@ impl Keyspace {
     }
 
     /// Writes and syncs every committed frame.
-    pub(super) fn sync_log(&self) -> Result<()> {
+    pub fn sync_log(&self) -> Result<()> {
         self.write_log()?;
         self.log.sync().map_err(|error| self.durability.fail(&error))?;
         if self.durability.failed.swap(false, Ordering::AcqRel) {
             tracing::info!("the log can be written again");
         }
-        self.durability.synced.send_modify(|synced| *synced = self.log.synced());
+        self.durability.announce_sync(self.log.synced());
         Ok(())
     }
 
@@ -103,13 +107,15 @@ impl Keyspace {
         if sequence > self.log.written() {
             self.write_log()?;
         }
-        if self.is_durable(sequence) {
+        // A frame is past the last only if the data has been replaced since.
+        let is_settled = || self.is_durable(sequence) || sequence > self.last_frame();
+        if is_settled() {
             return Ok(());
         }
         let mut synced = self.durability.synced.subscribe();
         self.durability.wanted.raise();
-        synced.wait_for(|&it| it >= sequence || self.durability.has_failed()).await.ok();
-        if self.is_durable(sequence) { Ok(()) } else { Err(self.durability.refusal()) }
+        synced.wait_for(|_| is_settled() || self.durability.has_failed()).await.ok();
+        is_settled().ok_or_else(|| self.durability.refusal())
     }
 
     /// One round of the thread that syncs. Failures are recorded for commands to report.

@@ -3,8 +3,9 @@
 
 use super::budget::Budget;
 use super::changes::Changes;
-use super::{Epoch, Keyspace};
+use super::{Epoch, Keyspace, Role};
 use crate::encoding::frame::Effect;
+use crate::encoding::history::Lineage;
 use crate::encoding::keys::DatabaseId;
 use crate::encoding::metadata::{Census, DATABASES, Metadata};
 use crate::error::Error;
@@ -27,6 +28,10 @@ pub enum Pressure {
 
 pub(super) struct Ledger {
     pub epoch: Epoch,
+    pub role: Role,
+    pub lineage: Lineage,
+    /// The term that the next frame of the server's own begins, unless one has begun.
+    pub next_term: Option<String>,
     /// As of the newest commit, but for `sequence` and `next_object`.
     pub metadata: Metadata,
     /// Keys that the sweeper has yet to subtract, but that commands have already found expired.
@@ -62,12 +67,17 @@ pub(super) struct Freeze {
     pub epoch: Epoch,
     pub metadata: Metadata,
     pub loose: Changes,
+    /// The sweep goes up to here.
+    pub until: u64,
 }
 
 impl Ledger {
-    pub fn new(metadata: Metadata) -> Self {
+    pub fn new(metadata: Metadata, lineage: Lineage) -> Self {
         Self {
             epoch: 1,
+            role: Role::Replica,
+            lineage,
+            next_term: None,
             unwritten: Unwritten::after(metadata.sequence),
             visible: metadata.sequence,
             metadata,
@@ -90,8 +100,8 @@ impl Ledger {
         std::array::from_fn(|index| self.metadata.databases[index].id)
     }
 
-    pub fn is_sweeping(&self) -> bool {
-        self.metadata.swept < self.metadata.watermark
+    pub fn has_loose_ends(&self) -> bool {
+        self.metadata.swept < self.metadata.watermark || self.logged > 0
     }
 
     pub fn census(&self, database: DatabaseId) -> Census {
@@ -132,19 +142,22 @@ impl Ledger {
 }
 
 impl Keyspace {
-    /// Ends the current epoch, and moves the watermark up to the present.
+    /// Ends the current epoch. A primary moves the watermark up to the present.
     pub(super) fn freeze(&self) -> Freeze {
         let mut ledger = self.ledger.lock();
         ledger.freezing = true;
         self.turn.wait_while(&mut ledger, |ledger| ledger.pins > 0);
         let ledger = &mut *ledger;
         // A running command may still be using any key that was alive when its pass began.
-        let present = ledger.passes.iter().copied().fold(self.options.clock.now(), u64::min);
-        if present > ledger.metadata.watermark {
-            ledger.metadata.watermark = present;
+        let oldest = |time| ledger.passes.iter().copied().fold(time, u64::min);
+        let (present, watermark) = (oldest(self.options.clock.now()), ledger.metadata.watermark);
+        let until =
+            if ledger.role == Role::Primary { present.max(watermark) } else { oldest(watermark) };
+        if until > watermark {
+            ledger.metadata.watermark = until;
             let mut frame = Vec::new();
-            Effect::Watermark(present).encode(&mut frame);
-            ledger.unwritten.push(&frame);
+            Effect::Watermark(until).encode(&mut frame);
+            ledger.append(&frame);
             ledger.visible = ledger.unwritten.last;
         }
         let metadata = Metadata {
@@ -153,7 +166,7 @@ impl Keyspace {
             ..ledger.metadata.clone()
         };
         let loose = std::mem::take(&mut ledger.loose);
-        let freeze = Freeze { epoch: ledger.epoch, metadata, loose };
+        let freeze = Freeze { epoch: ledger.epoch, metadata, loose, until };
         (ledger.dirty, ledger.logged, ledger.next_deadline) = (0, 0, u64::MAX);
         ledger.epoch += 1;
         self.epoch.store(ledger.epoch, std::sync::atomic::Ordering::Release);

@@ -7,9 +7,10 @@
 use std::mem;
 use std::sync::Arc;
 
-use super::Keyspace;
 use super::txn::census;
+use super::{Keyspace, Replacement};
 use crate::encoding::header::{Deadline, Header, Remains};
+use crate::encoding::history::{Bookmark, bookmark_key, lineage_key};
 use crate::encoding::keys::{self, AREA_PREFIX, Area, DatabaseId, Object, ObjectId, SYSTEM, Space};
 use crate::encoding::metadata::{self, Metadata};
 use crate::error::{Error, Result};
@@ -21,22 +22,28 @@ const MOST_MEMORY: usize = 128 << 20;
 const NAME: u8 = 0;
 const OBJECT_PREFIX: usize = AREA_PREFIX + size_of::<ObjectId>();
 
-/// Nothing else may use the keyspace, and after [`Self::finish`] it must be opened again.
+/// Nothing may be committed from its start until its [`Replacement`] is taken.
 pub struct Loader {
     keyspace: Arc<Keyspace>,
     metadata: Metadata,
     records: Sorter,
     value: Vec<u8>,
+    memory: usize,
 }
 
 impl Loader {
-    pub fn new(keyspace: Arc<Keyspace>) -> Result<Self> {
-        keyspace.write_back()?;
-        keyspace.flush()?;
-        let key = keys::area(SYSTEM, Area::Metadata);
-        let stored = keyspace.engine.get(&key, Reach::Disk, metadata::decode)?.flatten();
-        let mut metadata: Metadata = stored.ok_or_else(|| Error::damaged("metadata"))?;
-        let mut records = Sorter::new(keyspace.staging(), keyspace.budget.limit().min(MOST_MEMORY));
+    /// With a `bookmark`, the data is a Redis's as of that place, and clients go on reading the old.
+    pub fn new(keyspace: Arc<Keyspace>, bookmark: Option<&Bookmark>) -> Result<Self> {
+        keyspace.settle()?;
+        let mut metadata = keyspace.stored_metadata()?;
+        let memory = keyspace.budget.limit() / if bookmark.is_some() { 3 } else { 1 };
+        let mut records = Sorter::new(keyspace.staging(), memory.min(MOST_MEMORY));
+        records.push(&[&lineage_key()], None)?;
+        records.push(&[&bookmark_key()], bookmark.map(metadata::encode).as_deref())?;
+        if bookmark.is_some() {
+            // Redis says when each key expires, whatever its deadline.
+            (metadata.watermark, metadata.swept) = (0, 0);
+        }
         for database in &metadata.databases {
             records.push(&[&Object::whole(database.id).listed(Area::Graveyard, 0)], Some(b""))?;
         }
@@ -44,7 +51,7 @@ impl Loader {
         keyspace.engine.each(&intents, b"", |it, _| Ok(records.push(&[&intents, it], None)?))?;
         let first = metadata.next_database;
         metadata.arrange(std::array::from_fn(|index| first + index as DatabaseId));
-        Ok(Self { keyspace, metadata, records, value: Vec::new() })
+        Ok(Self { keyspace, metadata, records, value: Vec::new(), memory })
     }
 
     /// The id of the database with this index.
@@ -124,12 +131,13 @@ impl Loader {
 
     /// `report` is told the share of the work that is done. A key or a member that was given
     /// twice is an [`Error::Reply`].
-    pub fn finish(mut self, report: impl FnMut(f64) + Send) -> Result<()> {
+    pub fn finish(mut self, report: impl FnMut(f64) + Send) -> Result<Replacement> {
         let key = keys::area(SYSTEM, Area::Metadata);
         self.records.push(&[&key], Some(&metadata::encode(&self.metadata)))?;
         let (total, previous, name) = (self.records.size(), Vec::new(), Vec::new());
         let check = Check { previous, name, seen: 0, total, report };
-        self.keyspace.engine.load(self.records, self.keyspace.budget.limit() / 2, check)
+        let tables = self.keyspace.engine.build(self.records, self.memory / 2, check)?;
+        Ok(Replacement::Tables(tables, self.metadata.sequence))
     }
 }
 

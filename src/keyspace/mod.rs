@@ -30,8 +30,11 @@ mod loader;
 mod map;
 mod packing;
 mod quota;
+mod readers;
 mod record;
 mod recovery;
+mod replacement;
+mod role;
 mod roster;
 mod signal;
 mod sweep;
@@ -52,11 +55,11 @@ use std::sync::{Arc, OnceLock, mpsc};
 use parking_lot::{Condvar, Mutex};
 
 use crate::clock::Clock;
-use crate::encoding::keys::SYSTEM;
+use crate::encoding::keys::{LOCAL_OBJECTS, SYSTEM};
 use crate::encoding::metadata::{Census, DATABASES};
 use crate::error::Result;
 use crate::storage::{Backups, Directory, Engine, Log};
-pub use crate::storage::{Direction, Figures, Level, Reach, Sorter};
+pub use crate::storage::{Cursor, Direction, Figures, Level, Reach, Sorter};
 pub use alarms::Due;
 pub use background::Background;
 use body::Body;
@@ -70,7 +73,9 @@ pub use map::Span;
 use packing::LiveThresholds;
 pub use packing::{Packing, Thresholds};
 pub use quota::{DiskQuota, Policy, Preference, Reclaimer, Room};
-use signal::Signal;
+pub use replacement::{Checkpoint, Replacement};
+pub use role::{Position, Role};
+pub use signal::Signal;
 use tier::Tier;
 pub use txn::{Arrival, Key, KeyChange, KeyName, Lapse, Txn};
 pub use victims::Victim;
@@ -89,6 +94,7 @@ pub struct Options {
     /// The most bytes that a collection may have and stay packed in its header.
     pub packed_limit: usize,
     pub clock: Clock,
+    pub is_replica: bool,
 }
 
 /// Sizes are in bytes.
@@ -110,7 +116,8 @@ pub struct Statistics {
 pub struct Keyspace {
     options: Options,
     thresholds: LiveThresholds,
-    seed: u64,
+    /// It changes only with all the data, while no other pass is running.
+    seed: AtomicU64,
     tier: Tier,
     budget: Budget,
     hand: Mutex<eviction::Hand>,
@@ -121,6 +128,7 @@ pub struct Keyspace {
     epoch: AtomicU32,
     applied: AtomicU32,
     next_object: AtomicU64,
+    next_local_object: AtomicU64,
     write_back: Mutex<WriteBack>,
     write_back_wanted: Signal,
     /// The graveyard has new entries from this epoch on. `u64::MAX` if it has none.
@@ -144,13 +152,14 @@ impl Keyspace {
         let budget = Budget::new(options.memory);
         let engine = Engine::open(&directory, budget.allowance())?;
         let metadata = recovery::recover(&directory, &engine, budget.limit())?;
-        let log = Log::create(directory.log(), metadata.seed, metadata.sequence)?;
+        let log =
+            Log::create(directory.log(), directory.backlog(), metadata.seed, metadata.sequence)?;
         let occupied = metadata.databases.iter().filter(|database| database.census.keys != 0);
         let empty_from = occupied.map(|database| database.id + 1).max().unwrap_or(SYSTEM + 1);
         let (trash, bin) = mpsc::channel();
         let keyspace = Arc::new(Self {
             thresholds: LiveThresholds::default(),
-            seed: metadata.seed,
+            seed: AtomicU64::new(metadata.seed),
             tier: Tier::new(empty_from, budget.filter()),
             budget,
             hand: Mutex::default(),
@@ -158,6 +167,7 @@ impl Keyspace {
             epoch: AtomicU32::new(1),
             applied: AtomicU32::new(0),
             next_object: AtomicU64::new(metadata.next_object),
+            next_local_object: AtomicU64::new(LOCAL_OBJECTS + fastrand::u64(..1 << 62)),
             write_back: Mutex::new(WriteBack::new(&metadata)),
             write_back_wanted: Signal::default(),
             graves_from: AtomicU64::new(0),
@@ -166,15 +176,18 @@ impl Keyspace {
             trash,
             expiry_listener: OnceLock::new(),
             durability: Durability::new(metadata.sequence, options.fsync),
-            ledger: Mutex::new(Ledger::new(metadata)),
+            ledger: Mutex::new(Ledger::new(metadata, Self::stored_lineage(&engine)?)),
             options,
             log,
             engine,
             directory,
         });
         keyspace.set_fsync(keyspace.options.fsync);
+        if !keyspace.options.is_replica {
+            keyspace.step_up(Role::Primary)?;
+        }
         // Key counts are exact again once an interrupted sweep is finished.
-        if keyspace.ledger.lock().is_sweeping() {
+        if keyspace.ledger.lock().has_loose_ends() {
             keyspace.write_back()?;
         }
         Ok((keyspace.clone(), Background::new(keyspace, bin)))
@@ -212,13 +225,18 @@ impl Keyspace {
         self.census().iter().map(|census| census.keys).sum::<i64>().max(0).cast_unsigned()
     }
 
+    /// False while the log or the write-back is failing.
+    pub fn is_writable(&self) -> bool {
+        !self.durability.has_failed() && self.ledger.lock().stall.is_none()
+    }
+
     pub fn levels(&self) -> Vec<Level> {
         self.engine.levels().into()
     }
 
     pub fn statistics(&self) -> Statistics {
         let ledger = self.ledger.lock();
-        let (dirty, expired_keys, stalled) = (ledger.dirty, ledger.expired, ledger.stall.is_some());
+        let (dirty, expired_keys) = (ledger.dirty, ledger.expired);
         drop(ledger);
         Statistics {
             hot_tier: self.budget.used() as u64,
@@ -231,7 +249,7 @@ impl Keyspace {
             log: self.log.size(),
             write_backs: self.applied().into(),
             expired_keys,
-            is_writable: !stalled && !self.durability.has_failed(),
+            is_writable: self.is_writable(),
         }
     }
 
@@ -270,6 +288,12 @@ impl Keyspace {
     /// may be reported twice if a write-back fails.
     pub fn on_expiry(&self, listener: impl Fn(u8, &[u8]) + Send + Sync + 'static) {
         self.expiry_listener.get_or_init(|| Box::new(listener));
+    }
+
+    /// Seeds the hashes of keys and members, and the log's checksums.
+    #[inline]
+    pub fn seed(&self) -> u64 {
+        self.seed.load(Ordering::Relaxed)
     }
 
     #[inline]

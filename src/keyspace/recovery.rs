@@ -4,14 +4,12 @@
 //! go to RocksDB at frame boundaries, each time with the metadata, so a crash during recovery
 //! loses nothing either.
 
-use std::panic::resume_unwind;
-use std::thread::ScopedJoinHandle;
-
 use hashbrown::HashMap;
 
 use super::Keyspace;
+use super::readers::{READERS, in_parallel};
 use crate::encoding::bytes::{Reader, reopen};
-use crate::encoding::frame::{Edit, Effect};
+use crate::encoding::frame::{Edit, Effect, effects};
 use crate::encoding::keys::{self, Area, KeyBuffer, Object, SYSTEM};
 use crate::encoding::metadata::{self, Intent, Metadata};
 use crate::error::{Error, Result};
@@ -19,8 +17,6 @@ use crate::storage::{Batch, Directory, Engine, Reach, Sink, replay};
 
 /// A record is read at once when it has more bytes of patches than this.
 const MOST_PATCHES: usize = 1024;
-/// Enough to keep a solid-state disk's queue full.
-const READERS: usize = 16;
 const ROUND_BYTES: usize = 4 << 20;
 
 /// A record as the frames so far leave it.
@@ -48,14 +44,17 @@ pub(super) fn recover(directory: &Directory, engine: &Engine, memory: usize) -> 
     };
     let (seed, applied) = (metadata.seed, metadata.sequence);
     let mut recovery = Recovery { engine, metadata, records: HashMap::new(), size: 0 };
-    replay(&directory.log(), seed, applied, |sequence, frame| {
+    let was_torn = replay(&directory.log(), seed, applied, |sequence, frame| {
         recovery.apply(frame)?;
         recovery.metadata.sequence = sequence;
         if recovery.size > memory { recovery.write() } else { Ok(()) }
     })?;
     recovery.write()?;
-    bury_unpublished(engine)?;
+    bury_local(engine)?;
     engine.flush()?;
+    if was_torn {
+        directory.forget_log()?;
+    }
     engine.release_expired(recovery.metadata.swept);
     Ok(recovery.metadata)
 }
@@ -65,12 +64,15 @@ fn random_seed() -> u64 {
     std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), ())
 }
 
-fn bury_unpublished(engine: &Engine) -> Result<()> {
+/// Buries what a replica's clients were building. A primary's unpublished objects may yet be finished.
+pub(super) fn bury_local(engine: &Engine) -> Result<()> {
     let (unpublished, mut batch) = (keys::area(SYSTEM, Area::Unpublished), Batch::default());
     engine.each(&unpublished, b"", |listing, _| {
         let object = Object::from_listing(listing).ok_or_else(|| Error::damaged("object list"))?;
-        batch.set(&keys::join(&[&unpublished, listing]), None);
-        batch.set(&object.listed(Area::Graveyard, 0), Some(b""));
+        if object.is_local() {
+            batch.set(&keys::join(&[&unpublished, listing]), None);
+            batch.set(&object.listed(Area::Graveyard, 0), Some(b""));
+        }
         Ok(())
     })?;
     engine.write(batch)
@@ -78,11 +80,10 @@ fn bury_unpublished(engine: &Engine) -> Result<()> {
 
 impl Recovery<'_> {
     fn apply(&mut self, frame: &[u8]) -> Result<()> {
-        let mut reader = Reader(frame);
         let (mut object, mut key) = (Object::whole(SYSTEM), &b""[..]);
-        while !reader.is_empty() {
+        for effect in effects(frame) {
             let metadata = &mut self.metadata;
-            match Effect::decode(&mut reader).ok_or_else(|| Error::damaged("log frame"))? {
+            match effect.ok_or_else(|| Error::damaged("log frame"))? {
                 Effect::Key { database, name } => (object.database, key) = (database, name),
                 Effect::Object(id) => object.id = id,
                 Effect::Allocated(id) => {
@@ -96,6 +97,7 @@ impl Recovery<'_> {
                 }
                 Effect::Databases(ids) => metadata.arrange(ids),
                 Effect::Watermark(time) => metadata.watermark = time,
+                Effect::Message { .. } => {}
                 Effect::Header(edit) => {
                     let position = keys::position(metadata.seed, key);
                     self.edit(
@@ -141,7 +143,9 @@ impl Recovery<'_> {
         while let mut round = records.by_ref().take(length).collect::<Vec<_>>()
             && !round.is_empty()
         {
-            resolve_all(self.engine, &mut round)?;
+            let mut unread: Vec<_> =
+                round.iter_mut().filter(|it| matches!(it.1, Replayed::Patches(_))).collect();
+            in_parallel(&mut unread, |(key, record)| record.resolve(self.engine, key))?;
             let bytes: usize = round.iter().map(|(_, record)| 64 + record.memory()).sum();
             length = (ROUND_BYTES * round.len() / bytes).clamp(READERS, 2 * length);
             for (key, record) in round {
@@ -151,21 +155,6 @@ impl Recovery<'_> {
         }
         sink.finish().map(drop)
     }
-}
-
-/// Each reader takes neighbours, which share RocksDB's blocks.
-fn resolve_all(engine: &Engine, records: &mut [(KeyBuffer, Replayed)]) -> Result<()> {
-    let shares = records.chunks_mut(records.len().div_ceil(READERS));
-    let needed = shares.filter(|share| share.iter().any(|it| matches!(it.1, Replayed::Patches(_))));
-    std::thread::scope(|scope| {
-        let readers: Vec<_> = needed
-            .map(|share| {
-                scope.spawn(|| share.iter_mut().try_for_each(|(key, it)| it.resolve(engine, key)))
-            })
-            .collect();
-        let join = |it: ScopedJoinHandle<_>| it.join().unwrap_or_else(|it| resume_unwind(it));
-        readers.into_iter().map(join).fold(Ok(()), Result::and)
-    })
 }
 
 impl Replayed {

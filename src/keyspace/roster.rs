@@ -118,6 +118,10 @@ impl Roster {
         self.scanned = 0;
         size_of_val(&*std::mem::take(&mut self.buckets))
     }
+
+    pub fn memory(&self) -> usize {
+        size_of_val(&*self.buckets)
+    }
 }
 
 impl Keyspace {
@@ -175,7 +179,7 @@ impl Keyspace {
         outcome?;
         found.retain(|(position, _)| !unsettled.contains(position));
         found.into_iter().for_each(|(_, mark)| new.insert(mark));
-        self.budget.resize_roster(size_of_val(&*shard.roster.buckets), size_of_val(&*new.buckets));
+        self.budget.resize_roster(shard.roster.memory(), new.memory());
         shard.roster = new;
         Ok(())
     }

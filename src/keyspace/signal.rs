@@ -6,7 +6,7 @@ use std::time::Duration;
 use parking_lot::{Condvar, Mutex};
 
 #[derive(Default)]
-pub(super) struct Signal {
+pub struct Signal {
     raised: AtomicBool,
     sleeper: Mutex<()>,
     condvar: Condvar,

@@ -46,7 +46,7 @@ impl Sweep {
 impl Keyspace {
     /// Sweeps the index as it was at the freeze, and adds the outcome to the frozen epoch.
     pub(super) fn sweep(&self, freeze: &mut Freeze) -> Result<Sweep> {
-        let times = freeze.metadata.swept..freeze.metadata.watermark;
+        let times = freeze.metadata.swept..freeze.until;
         let mut sweep = Sweep { until: times.end, tolls: Vec::new() };
         let mut graves = Changes::default();
         let databases = (0..).zip(&freeze.metadata.databases);

@@ -58,7 +58,13 @@ impl Fixture {
 
     fn open(directory: TempDir, time: Arc<AtomicU64>) -> Self {
         let clock = Clock::Manual(time.clone());
-        let options = Options { memory: 64 << 20, fsync: Fsync::No, packed_limit: 8192, clock };
+        let options = Options {
+            memory: 64 << 20,
+            fsync: Fsync::No,
+            packed_limit: 8192,
+            clock,
+            is_replica: false,
+        };
         let (keyspace, background) = Keyspace::open(directory.path(), options).unwrap();
         Self { keyspace, background, time, directory }
     }

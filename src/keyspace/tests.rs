@@ -86,7 +86,7 @@ fn a_quick_command_is_refused_if_its_epoch_ends_under_it() {
 #[test]
 fn a_held_key_is_busy_for_others() {
     let fixture = Fixture::new();
-    let position = keys::position(fixture.keyspace.seed, b"k");
+    let position = keys::position(fixture.keyspace.seed(), b"k");
     fixture.run(|txn| {
         assert_eq!(txn.lock(b"k"), txn.lock(b"k"));
         let other = fixture.try_run(|other| other.lock(b"k"));

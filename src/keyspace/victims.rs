@@ -84,7 +84,7 @@ impl Keyspace {
 
     fn heat(&self, candidate: &Candidate, preference: Preference) -> u64 {
         let slot = || {
-            let position = keys::position(self.seed, &candidate.name);
+            let position = keys::position(self.seed(), &candidate.name);
             let shard = self.tier.shard_at(position);
             let mut slots = shard.at(position);
             let slot = slots.find(|slot| slot.record.is(candidate.database, &candidate.name));

@@ -41,7 +41,7 @@ pub(super) fn prefetch<T>(value: &T) {
 impl Keyspace {
     #[inline]
     pub fn place(&self, name: &[u8]) -> Placed {
-        let position = keys::position(self.seed, name);
+        let position = keys::position(self.seed(), name);
         Placed { address: name.as_ptr().addr(), length: name.len(), position }
     }
 
@@ -63,7 +63,7 @@ impl Keyspace {
             } else if let Some(map) = body.existing_map(Space::Members) {
                 let which = usize::from(body.existing_map(Space::Scores).is_some());
                 let members = group.iter().filter_map(|forecast| forecast.members);
-                let leads = members.map(|members| keys::member_hash(self.seed, members[which]));
+                let leads = members.map(|members| keys::member_hash(self.seed(), members[which]));
                 map.warm(&leads.collect::<SmallVec<_, 32>>());
             }
         }

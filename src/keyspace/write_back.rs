@@ -9,14 +9,16 @@ use super::changes::{Change, overlay};
 use super::ledger::Freeze;
 use super::sweep::Sweep;
 use super::tier::{Frozen, FrozenHeader, SHARDS, hash};
-use super::{Epoch, Keyspace, Pressure};
+use super::{Epoch, Keyspace, Pressure, Role};
 use crate::encoding::keys::{self, Area, DatabaseId, KeyBuffer, SYSTEM};
 use crate::encoding::metadata::{self, Metadata};
 use crate::error::Result;
 use crate::storage::Sink;
 
-/// No change waits longer than this for a write-back to start.
-const LONGEST_EPOCH: Duration = Duration::from_secs(5);
+/// An epoch that reaches no limit of size lasts for some time between these: the longer that
+/// write-backs take, the more it pays to have few.
+const SHORTEST_EPOCH: Duration = Duration::from_secs(5);
+const LONGEST_EPOCH: Duration = Duration::from_secs(30);
 /// The memtable is flushed when it keeps this much log alive.
 const UNFLUSHED_LOG: u64 = 64 << 20;
 
@@ -67,8 +69,10 @@ impl Keyspace {
     /// Runs a write-back if there is reason to.
     pub(super) fn tend_write_back(&self) -> Result<()> {
         let mut state = self.write_back.lock();
-        let (now, rested) = (self.options.clock.now(), state.finished.elapsed());
-        let ledger = self.ledger.lock();
+        self.log.prune()?;
+        let (rested, ledger) = (state.finished.elapsed(), self.ledger.lock());
+        let is_primary = ledger.role == Role::Primary;
+        let now = if is_primary { self.options.clock.now() } else { ledger.metadata.watermark };
         let (logged, next_deadline) = (ledger.logged, ledger.next_deadline);
         let pressed = ledger.pressure(&self.budget) >= Pressure::Due;
         drop(ledger);
@@ -80,7 +84,8 @@ impl Keyspace {
         if self.quota.is_much(self.log.size()) {
             return self.settle_with(&mut state).map(drop);
         }
-        let mut due = pressed || failing || (logged > 0 && rested > LONGEST_EPOCH);
+        let is_old = rested > (state.took * 20).clamp(SHORTEST_EPOCH, LONGEST_EPOCH);
+        let mut due = pressed || failing || (logged > 0 && is_old);
         // Sweeps alone may take a tenth of the time.
         if !due && rested > state.took * 10 {
             due = next_deadline < now || self.has_deadline_in(state.clear_until..now)?;
@@ -88,7 +93,7 @@ impl Keyspace {
         }
         if due {
             self.advance(&mut state)
-        } else if logged == 0 && rested > LONGEST_EPOCH && self.log.size() > 1 << 20 {
+        } else if logged == 0 && rested > SHORTEST_EPOCH && self.log.size() > 1 << 20 {
             self.make_flushed(&state)
         } else {
             Ok(())
@@ -101,7 +106,7 @@ impl Keyspace {
         self.settle_with(&mut self.write_back.lock())
     }
 
-    fn settle_with(&self, state: &mut WriteBack) -> Result<u64> {
+    pub(super) fn settle_with(&self, state: &mut WriteBack) -> Result<u64> {
         if state.unfinished.is_some() {
             self.advance(state)?;
         }
@@ -215,7 +220,7 @@ impl Keyspace {
     fn apply(&self, work: &mut Work) -> Result<bool> {
         let is_logged = self.sync_log().is_ok();
         self.engine.mend()?;
-        if work.freeze.metadata.swept < work.freeze.metadata.watermark {
+        if work.freeze.metadata.swept < work.freeze.until {
             work.sweep = self.sweep(&mut work.freeze)?;
         }
         let Work { freeze: Freeze { metadata, loose, .. }, frozen, .. } = work;

@@ -25,6 +25,10 @@ impl Flags {
         self.0 & 0b11 == 0
     }
 
+    pub fn allows_stale(self) -> bool {
+        self.0 & 0b100 != 0
+    }
+
     pub fn names(self) -> Vec<&'static str> {
         (0..).zip(NAMES).filter(|(bit, _)| self.0 >> bit & 1 != 0).map(|(_, name)| name).collect()
     }

@@ -139,7 +139,7 @@ mod tests {
     fn protected_mode_shuts_out_other_machines_until_there_is_a_password() {
         let (directory, settings) = (tempfile::tempdir().unwrap(), Settings::default());
         let (keyspace, _background) =
-            Keyspace::open(directory.path(), crate::server::options(&settings)).unwrap();
+            Keyspace::open(directory.path(), settings.keyspace_options()).unwrap();
         let acl = Acl::new(&settings, crate::commands::acl_catalog()).unwrap();
         let server = Server::new(settings, keyspace, acl);
         let peers =

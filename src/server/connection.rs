@@ -14,8 +14,10 @@ use tokio::task::{spawn_blocking, yield_now};
 use tokio::time::{sleep, sleep_until, timeout};
 
 use super::admission::{Arrival, admit};
+use super::feeding;
 use super::stream::Stream;
 use crate::dispatch::{Pause, Place, Session};
+use crate::replication::Feed;
 use crate::settings::BufferLimit;
 use crate::state::acl::Standing;
 use crate::state::{self, Overrun, Server};
@@ -79,7 +81,7 @@ impl Connection {
         let (mut pause, mut place) = (Pause::Input, Place::EventThread);
         loop {
             if !matches!(pause, Pause::Move(_)) {
-                self.wait_for_log(session.depends_on).await?;
+                self.wait_for_log(std::mem::take(&mut session.depends_on)).await?;
                 session = self.send_backlog(session).await?;
             }
             // After a wait, a command is tried again where it was.
@@ -284,10 +286,16 @@ impl Connection {
         true
     }
 
+    /// Sends the last replies. A client that has asked to be fed is then fed.
     async fn close(mut self, mut session: Box<Session>) -> io::Result<()> {
         while session.reply.pending() > 0 {
             timeout(LAST_PATIENCE, self.stream.writable()).await??;
             session = self.send(session).await?;
+        }
+        if let Some(handshake) = session.client.handshake.take_if(|it| it.demand.is_some()) {
+            let feed = Feed::start(self.server, &self.shared, *handshake)?;
+            // Boxed, so that other connections do not carry room for it.
+            return Box::pin(feeding::pump(self.stream, feed)).await;
         }
         timeout(LAST_PATIENCE, self.stream.finish()).await?
     }

@@ -7,6 +7,7 @@
 mod admission;
 mod connection;
 mod event_thread;
+mod feeding;
 mod listener;
 mod monitoring;
 mod stream;
@@ -21,9 +22,9 @@ use std::time::Duration;
 
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::clock::Clock;
 use crate::error::Error;
-use crate::keyspace::{Background, Keyspace, Options, Policy};
+use crate::keyspace::{Background, Keyspace, Policy};
+use crate::replication::{self, Steward};
 use crate::settings::Settings;
 use crate::state::Server;
 use crate::state::acl::Acl;
@@ -38,6 +39,7 @@ const SAMPLE_INTERVAL: Duration = Duration::from_millis(100);
 pub fn run(settings: Settings) -> Result<(), String> {
     logging::start(settings.loglevel, settings.logfile.as_deref())?;
     let tls = Acceptor::load(&settings.tls)?;
+    let link_tls = tls::for_replication(&settings.tls)?;
     review(&settings)?;
     let (server, mut background) = open(settings)?;
     resume(&server, &mut background)?;
@@ -45,6 +47,8 @@ pub fn run(settings: Settings) -> Result<(), String> {
     let mut alarms = dispatch::Alarms::new(server.clone());
     background.repeat("alarms", move |_| alarms.attend()).map_err(unusable)?;
     upkeep::start(&server, &mut background).map_err(unusable)?;
+    let mut steward = Steward::new(server.clone(), link_tls);
+    background.repeat("steward", move |_| steward.attend()).map_err(unusable)?;
     let sampled = server.clone();
     let sample = move |_: &_| {
         std::thread::park_timeout(SAMPLE_INTERVAL);
@@ -57,6 +61,7 @@ pub fn run(settings: Settings) -> Result<(), String> {
     runtime
         .and_then(|runtime| runtime.block_on(serve(&server, tls)))
         .map_err(|error| error.to_string())?;
+    replication::await_threads(&server);
     let backed_up = server.backups.finish();
     background.stop().map_err(|error| format!("stopped with writes still in the log: {error}"))?;
     tracing::info!("stopped");
@@ -79,7 +84,7 @@ pub fn open(settings: Settings) -> Result<(Arc<Server>, Background), String> {
     panics::install_hook();
     admission::raise_file_limit(settings.maxclients);
     let acl = Acl::new(&settings, commands::acl_catalog())?;
-    let opened = Keyspace::open(&settings.dir, options(&settings));
+    let opened = Keyspace::open(&settings.dir, settings.keyspace_options());
     let (keyspace, background) = opened.map_err(|error| unusable(&settings, error))?;
     Ok((Arc::new(Server::new(settings, keyspace, acl)), background))
 }
@@ -95,11 +100,6 @@ pub fn resume(server: &Arc<Server>, background: &mut Background) -> Result<(), S
 
 fn unusable(settings: &Settings, error: Error) -> String {
     format!("cannot use the data directory {}: {error}", settings.dir.display())
-}
-
-fn options(settings: &Settings) -> Options {
-    let (memory, packed_limit) = (settings.maxmemory, settings.packed_max_bytes);
-    Options { memory, fsync: settings.appendfsync, packed_limit, clock: Clock::System }
 }
 
 async fn serve(server: &Arc<Server>, tls: Option<Arc<Acceptor>>) -> io::Result<()> {
@@ -129,6 +129,9 @@ async fn serve(server: &Arc<Server>, tls: Option<Arc<Acceptor>>) -> io::Result<(
     // Scripts that are still running must hear of a signal too.
     server.request_shutdown();
     drop(listeners);
+    if let Err(error) = replication::wind_down(server) {
+        tracing::warn!("cannot give replicas the last writes: {error}");
+    }
     EventThread::stop_all(threads);
     monitoring.map(JoinHandle::join);
     Ok(())

@@ -27,19 +27,16 @@ const WITHOUT_EFFECT: &str = "
     server-cpulist server_cpulist enable-module-command enable-protected-configs
 
     aof-load-corrupt-tail-max-size aof-load-truncated aof-rewrite-incremental-fsync
-    aof-timestamp-enabled aof-use-rdb-preamble auto-aof-rewrite-min-size
-    auto-aof-rewrite-percentage no-appendfsync-on-rewrite rdb-del-sync-files
-    rdb-save-incremental-fsync rdbchecksum rdbcompression sanitize-dump-payload
-    stop-writes-on-bgsave-error
+    aof-timestamp-enabled aof-use-rdb-preamble auto-aof-rewrite-min-size auto-aof-rewrite-percentage
+    no-appendfsync-on-rewrite rdb-del-sync-files rdb-save-incremental-fsync rdbchecksum
+    rdbcompression sanitize-dump-payload stop-writes-on-bgsave-error
 
-    masterauth masteruser min-replicas-max-lag min-slaves-max-lag propagation-error-behavior
-    repl-backlog-size repl-backlog-ttl repl-disable-tcp-nodelay repl-diskless-load
-    repl-diskless-sync repl-diskless-sync-delay repl-diskless-sync-max-replicas
-    repl-ping-replica-period repl-ping-slave-period repl-timeout replica-announce-ip
-    replica-announce-port replica-announced replica-full-sync-buffer-limit
-    replica-ignore-disk-write-errors replica-ignore-maxmemory replica-lazy-flush replica-priority
-    replica-read-only replica-serve-stale-data slave-announce-ip slave-announce-port
-    slave-ignore-maxmemory slave-lazy-flush slave-priority slave-read-only slave-serve-stale-data
+    propagation-error-behavior repl-disable-tcp-nodelay repl-diskless-load repl-diskless-sync
+    repl-diskless-sync-delay repl-diskless-sync-max-replicas repl-ping-replica-period
+    repl-ping-slave-period replica-full-sync-buffer-limit replica-ignore-disk-write-errors
+    replica-ignore-maxmemory replica-lazy-flush
+
+    slave-ignore-maxmemory slave-lazy-flush
 
     cluster-allow-pubsubshard-when-down cluster-allow-reads-when-down
     cluster-allow-replica-migration cluster-announce-bus-port cluster-announce-hostname
@@ -51,8 +48,8 @@ const WITHOUT_EFFECT: &str = "
     cluster-slot-migration-handoff-max-lag-bytes cluster-slot-migration-write-pause-timeout
     cluster-slot-stats-enabled
 
-    tls-client-cert-file tls-client-key-file tls-client-key-file-pass tls-cluster tls-replication
-    tls-dh-params-file tls-session-cache-size tls-session-cache-timeout";
+    tls-client-key-file-pass tls-cluster tls-dh-params-file tls-session-cache-size
+    tls-session-cache-timeout";
 
 /// These say where Redis keeps its data, so they help to find it.
 const DATA_FILES: [&str; 3] = ["dbfilename", "appendfilename", "appenddirname"];
@@ -60,8 +57,6 @@ const DATA_FILES: [&str; 3] = ["dbfilename", "appendfilename", "appenddirname"];
 /// Names, the values that ask for nothing, and why any other cannot be passed over.
 const GUARDS: &[(&str, &[&str], &str)] = &[
     ("rename-command", &[], "the command would keep its name; deny it with an ACL rule instead"),
-    ("replicaof slaveof", &["", "no one"], "there is no replication, so this would be a master"),
-    ("min-replicas-to-write min-slaves-to-write", &["0"], "there are no replicas to wait for"),
     ("cluster-enabled", &["no"], "there is no cluster mode"),
     ("sentinel", &[], "Cinnabar cannot be a Sentinel"),
     ("loadmodule", &[], "modules cannot be loaded; Bloom filters and CL.THROTTLE are built in"),
@@ -82,7 +77,7 @@ pub(super) fn find(name: &str) -> Option<&'static str> {
 }
 
 pub(super) fn is_secret(name: &str) -> bool {
-    find(name).is_some_and(|name| name.starts_with("master") || name.ends_with("-pass"))
+    find(name).is_some_and(|name| name.ends_with("-pass"))
 }
 
 /// The error for a name that is no one's setting.

@@ -11,6 +11,7 @@ mod file;
 mod foreign;
 mod output_limits;
 mod replace;
+mod replication;
 mod rewrite;
 #[cfg(test)]
 mod tests;
@@ -18,19 +19,21 @@ mod tls;
 mod values;
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 pub use command_line::{Invocation, from_command_line};
 use declarations::Setting;
 pub use events::{Class, Events};
 pub use output_limits::{BufferLimit, OutputLimits};
 pub use replace::replace_file;
+pub use replication::{Peer, Replication};
 pub use rewrite::UserLines;
 use sysinfo::{Pid, Process, ProcessesToUpdate, System};
 pub use tls::{ClientCertificates, Tls};
 use tracing::level_filters::LevelFilter;
 
-use crate::keyspace::{Fsync, Policy, Thresholds};
+use crate::clock::Clock;
+use crate::keyspace::{Fsync, Options, Policy, Thresholds};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Settings {
@@ -79,6 +82,8 @@ pub struct Settings {
     pub thresholds: Thresholds,
     /// Redis's thresholds that have no counterpart.
     remembered: [u32; 4],
+
+    pub replication: Replication,
 
     // Monitoring
     pub loglevel: LevelFilter,
@@ -158,6 +163,8 @@ impl Default for Settings {
             thresholds: Thresholds::default(),
             remembered: declarations::REMEMBERED,
 
+            replication: Replication::default(),
+
             loglevel: LevelFilter::INFO,
             logfile: None,
             slowlog: SlowlogSettings {
@@ -180,6 +187,27 @@ impl Default for Settings {
 }
 
 impl Settings {
+    /// For reading a copy of a server's data.
+    pub fn for_copy(directory: &Path, maxmemory: usize) -> Self {
+        Self {
+            dir: directory.into(),
+            maxmemory,
+            io_threads: 1,
+            appendfsync: Fsync::No,
+            ..Self::default()
+        }
+    }
+
+    pub fn keyspace_options(&self) -> Options {
+        Options {
+            memory: self.maxmemory,
+            fsync: self.appendfsync,
+            packed_limit: self.packed_max_bytes,
+            clock: Clock::System,
+            is_replica: self.replication.primary.is_some(),
+        }
+    }
+
     /// Every setting's name and value, as `CONFIG GET` shows them.
     pub fn entries(&self) -> impl Iterator<Item = (&'static str, String)> {
         declarations::all().flat_map(|it| it.names().map(|name| (name, (it.show)(self))))

@@ -21,7 +21,7 @@ impl BufferLimit {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct OutputLimits {
     pub normal: BufferLimit,
-    /// There are no replicas, so any limit on them holds.
+    /// Replicas read the log from the disk, so they have no buffer and any limit holds.
     replica: BufferLimit,
     pub subscriber: BufferLimit,
 }

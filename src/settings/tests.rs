@@ -65,7 +65,7 @@ fn errors_name_the_line_and_the_cause() {
         (b"port 1 # one", "invalid port '1 # one': a comment must have a line to itself"),
         (b"# old Mac\rport 1", "a carriage return without a line feed"),
         (b"rename-command FLUSHALL \"\"", "rename-command cannot be honoured"),
-        (b"SlaveOf 10.0.0.1 6379", "slaveof cannot be honoured"),
+        (b"SlaveOf 10.0.0.1:6379", "invalid replicaof '10.0.0.1:6379': expected a host and a port"),
         (b"cluster-enabled yes", "cluster-enabled cannot be honoured"),
         (b"loadmodule a.so", "loadmodule cannot be honoured"),
         (b"include /no/such.conf", "cannot read /no/such.conf"),

@@ -18,6 +18,11 @@ pub struct Tls {
     pub key_file: Option<PathBuf>,
     pub ca_cert_file: Option<PathBuf>,
     pub ca_cert_dir: Option<PathBuf>,
+    /// A replica reaches its primary by TLS.
+    pub replication: bool,
+    /// What it shows the primary, if not the server's certificate.
+    pub client_cert_file: Option<PathBuf>,
+    pub client_key_file: Option<PathBuf>,
     pub client_certificates: ClientCertificates,
     /// A client's certificate signs it in as the user that its common name names.
     pub names_user: bool,
@@ -39,6 +44,9 @@ impl Default for Tls {
             key_file: None,
             ca_cert_file: None,
             ca_cert_dir: None,
+            replication: false,
+            client_cert_file: None,
+            client_key_file: None,
             client_certificates: ClientCertificates::Required,
             names_user: false,
             protocols: String::new(),

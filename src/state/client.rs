@@ -6,8 +6,8 @@ use std::time::Instant;
 use super::acl::{Identity, Rollback};
 use super::stats::Meter;
 use super::{
-    Activity, Block, Connection, Endpoint, Migration, Registry, Scope, Scripting, Server,
-    Subscriptions, Tracking, TrackingMode, Waiting, Watch,
+    Activity, Block, Connection, Endpoint, Handshake, Migration, Registry, Scope, Scripting,
+    Server, Subscriptions, Tracking, TrackingMode, Waiting, Watch,
 };
 use crate::resp::{OwnedRequest, Protocol};
 
@@ -66,6 +66,7 @@ pub struct Client {
     pub rollback: Option<Box<Rollback>>,
     pub meter: Meter,
     pub migration: Migration,
+    pub handshake: Option<Box<Handshake>>,
     pub monitoring: bool,
     /// The running command was called by a script.
     pub in_script: bool,
@@ -102,6 +103,7 @@ impl Client {
             rollback: None,
             meter: Meter::default(),
             migration: Migration::default(),
+            handshake: None,
             monitoring: false,
             in_script: false,
             no_evict: false,
@@ -117,7 +119,9 @@ impl Client {
     /// A client for the server's own commands. No one can see it.
     pub fn internal() -> Self {
         let nowhere = Endpoint::Tcp((std::net::Ipv4Addr::UNSPECIFIED, 0).into());
-        Self::new(Arc::new(Connection::new(0, nowhere.clone(), nowhere)), Arc::default())
+        let mut connection = Connection::new(0, nowhere.clone(), nowhere);
+        connection.identity = Identity::unrestricted();
+        Self::new(connection.into(), Arc::default())
     }
 
     /// Forgets `MULTI` and `WATCH`.

@@ -185,6 +185,14 @@ impl Interests {
         }
     }
 
+    pub fn spoil_all(&self) {
+        for shard in &self.shards {
+            for interest in shard.lock().iter() {
+                interest.watchers.values().for_each(|it| it.spoiled.store(true, Ordering::Relaxed));
+            }
+        }
+    }
+
     fn rearrange(&self, databases: u16, client: &mut Client) {
         for shard in &self.shards {
             for interest in

@@ -17,6 +17,7 @@ mod memory;
 mod migration;
 mod monitors;
 mod registry;
+mod replication;
 mod scripting;
 mod server;
 pub mod stats;
@@ -37,10 +38,13 @@ pub use mailbox::{Mail, Mailbox};
 pub use memory::Memory;
 pub use migration::Migration;
 pub use monitors::Monitors;
-pub use registry::{Activity, Connection, Registry, Totals};
+pub use registry::{Activity, Connection, Part, Registry, Totals};
+pub use replication::{
+    Bar, Demand, Failover, Handshake, Link, Replica, Replication, Stage, Status,
+};
 pub use scripting::{Scripting, Staged};
 pub use server::Server;
 pub use subscriptions::Subscriptions;
 pub use tracking::{Trackers, Tracking, TrackingMode, TrackingOptions};
-pub use waiting::{Block, Unblock, Waiting, Wake};
+pub use waiting::{Block, Quorum, Unblock, Waiting, Wake};
 pub use watch::Watch;

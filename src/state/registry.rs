@@ -1,7 +1,7 @@
 //! The connected clients, as other clients see them.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use parking_lot::Mutex;
@@ -41,6 +41,13 @@ impl Activity {
     }
 }
 
+/// What the other end of a connection is, if not a client.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Part {
+    Primary,
+    Replica,
+}
+
 pub struct Connection {
     /// Starts at 1 and is never reused.
     pub id: u64,
@@ -48,6 +55,7 @@ pub struct Connection {
     pub local: Endpoint,
     pub opened: Instant,
     pub identity: Identity,
+    pub part: OnceLock<Part>,
     pub profile: Mutex<Profile>,
     activity: Mutex<Activity>,
     killed: SetOnce<()>,
@@ -82,6 +90,7 @@ impl Connection {
             local,
             opened,
             identity: Identity::default(),
+            part: OnceLock::new(),
             profile: Mutex::default(),
             activity,
             killed: SetOnce::new(),

@@ -10,7 +10,7 @@ use super::acl::Acl;
 use super::stats::Stats;
 use super::{
     Backups, Channels, Chore, Client, Endpoint, Hold, Interests, Limits, Monitors, Registry,
-    Totals, Trackers,
+    Replication, Scope, Totals, Trackers,
 };
 use crate::error::Result;
 use crate::keyspace::{KeyChange, Keyspace, Lapse, Txn};
@@ -28,6 +28,7 @@ pub struct Server {
     pub trackers: Arc<Trackers>,
     pub monitors: Monitors,
     pub hold: Hold,
+    pub replication: Replication,
     pub backups: Backups,
     pub compactions: Chore,
     pub stats: Stats,
@@ -55,6 +56,7 @@ impl Server {
             trackers: Arc::new(Trackers::new(settings.maxmemory / 16, channels.clone())),
             monitors: Monitors::default(),
             hold: Hold::default(),
+            replication: Replication::new(settings.replication.clone(), keyspace.clone()),
             backups: Backups::new(&settings),
             compactions: Chore::default(),
             stats: Stats::new(&settings),
@@ -106,6 +108,7 @@ impl Server {
         self.keyspace.set_quota(settings.maxdisk, settings.eviction);
         self.keyspace.set_thresholds(settings.thresholds);
         self.keyspace.set_memory(settings.maxmemory);
+        self.replication.change(|status| status.settings = settings.replication.clone());
         self.stats.configure(&settings);
         logging::set_level(settings.loglevel);
         *current = settings;
@@ -165,6 +168,21 @@ impl Server {
         if reads_first && self.trackers.any() {
             self.invalidate(txn, client);
         }
+    }
+
+    /// Tells clients that all the data has been replaced. Its keys have new positions.
+    pub fn forget_data(&self) {
+        self.interests.spoil_all();
+        self.trackers.invalidate_all();
+        self.unblock_all();
+    }
+
+    /// Returns how many subscriptions of this server's the message went to.
+    pub fn publish(&self, scope: Scope, channel: &[u8], payload: &[u8], is_relayed: bool) -> usize {
+        if is_relayed && self.replication.has_replicas() {
+            self.keyspace.relay(scope == Scope::Shard, channel, payload);
+        }
+        self.channels.publish(scope, channel, payload)
     }
 
     fn announce_expiry(&self, change: KeyChange) {

@@ -21,14 +21,23 @@ pub struct Block {
     pub recheck: Option<Duration>,
     /// What to run again, if not the same words: `$` must keep its first meaning.
     pub request: Option<OwnedRequest>,
-    /// The reply when time runs out, if not a null array.
-    pub timeout_reply: Option<fn(&mut Reply)>,
+    pub quorum: Option<Quorum>,
+}
+
+/// A wait for replicas, which ends in a count of them even if time runs out.
+#[derive(Clone, Copy)]
+pub struct Quorum {
+    pub frame: u64,
+    /// The command runs again once there are more acknowledgements than this.
+    pub seen: u64,
+    pub answer: fn(&mut Reply, &Server, u64),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unblock {
     Timeout,
     Error,
+    RoleChange,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,7 +86,7 @@ pub struct Waiting {
     deadline: Option<Instant>,
     recheck: Option<Instant>,
     request: Option<Arc<OwnedRequest>>,
-    timeout_reply: fn(&mut Reply),
+    quorum: Option<Quorum>,
     connection: Arc<Connection>,
     interests: Arc<Interests>,
 }
@@ -91,6 +100,7 @@ impl Waiting {
     /// command must still hold its keys.
     #[inline]
     pub fn update(server: &Server, client: &mut Client) {
+        let quorum = client.block.as_ref().and_then(|block| block.quorum);
         match (client.block.take(), &mut client.waiting) {
             (None, None) => {}
             (None, Some(_)) => client.waiting = None,
@@ -99,18 +109,18 @@ impl Waiting {
                 client.waiting = Some(Self::start(server, client.connection().clone(), block));
             }
         }
+        quorum.inspect(|quorum| server.replication.enlist(client.connection(), quorum.seen));
     }
 
     fn start(server: &Server, connection: Arc<Connection>, block: Block) -> Self {
-        let Block { keys, kind, timeout, recheck, request, timeout_reply } = block;
+        let Block { keys, kind, timeout, recheck, request, quorum } = block;
         let (interests, ticket) = (server.interests.clone(), server.interests.ticket());
         *connection.wait.lock() = WaitState { waiting: true, ..WaitState::default() };
         for key in &keys {
             interests.edit(key, |interest| interest.join(ticket, kind, connection.clone()));
         }
         let (deadline, recheck, request) = (after(timeout), after(recheck), request.map(Arc::new));
-        let timeout_reply = timeout_reply.unwrap_or(Reply::null_array);
-        Self { ticket, keys, deadline, recheck, request, timeout_reply, connection, interests }
+        Self { ticket, keys, deadline, recheck, request, quorum, connection, interests }
     }
 
     fn go_on(&mut self, block: &Block) {
@@ -143,11 +153,21 @@ impl Waiting {
     }
 
     /// Ends the wait with the reply that `why` calls for.
-    pub fn give_up(self, why: Unblock, reply: &mut Reply) {
+    pub fn give_up(self, why: Unblock, reply: &mut Reply, server: &Server) {
         match why {
-            Unblock::Timeout => (self.timeout_reply)(reply),
+            Unblock::Timeout if let Some(it) = self.quorum => (it.answer)(reply, server, it.frame),
+            Unblock::Timeout => reply.null_array(),
+            Unblock::RoleChange => reply.error(
+                "UNBLOCKED force unblock from blocking operation, instance state changed \
+                 (master -> replica?)",
+            ),
             Unblock::Error => reply.error("UNBLOCKED client unblocked via CLIENT UNBLOCK"),
         }
+    }
+
+    /// The frame that replicas are to have.
+    pub fn frame(&self) -> Option<u64> {
+        self.quorum.map(|quorum| quorum.frame)
     }
 
     pub fn request(&self) -> Option<Arc<OwnedRequest>> {

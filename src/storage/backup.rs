@@ -6,12 +6,11 @@
 use std::fs::{self, File};
 use std::path::Path;
 
+use rocksdb::Env;
 use rocksdb::backup::{BackupEngine, BackupEngineOptions, RestoreOptions};
-use rocksdb::checkpoint::Checkpoint;
-use rocksdb::{DB, Env};
 
 use super::directory::{Directory, check_format, stamp_format, sync_directory, try_lock};
-use super::engine::{Engine, Reach};
+use super::engine::Engine;
 use crate::error::Result;
 
 #[derive(Clone, Copy, Debug)]
@@ -64,10 +63,8 @@ impl Backups {
         // The copying takes long, so it reads hard links and leaves the live database free.
         let scratch = tempfile::tempdir_in(&source.staging)?;
         let path = scratch.path().join("checkpoint");
-        Checkpoint::new(&*source.database(Reach::Disk)?)?.create_checkpoint(&path)?;
-        let mut options = source.options.clone();
-        options.set_max_open_files(32);
-        self.engine.create_new_backup(&DB::open_for_read_only(&options, &path, false)?)?;
+        source.checkpoint(&path)?;
+        self.engine.create_new_backup(&source.open_checkpoint(&path)?)?;
         Ok(self.engine.purge_old_backups(kept)?)
     }
 

@@ -23,6 +23,11 @@ pub trait Inspector: Send {
     fn is_note(key: &[u8]) -> bool;
 }
 
+pub struct Tables {
+    paths: Vec<PathBuf>,
+    _directory: tempfile::TempDir,
+}
+
 struct Work<I> {
     sorted: Sorted,
     inspector: I,
@@ -31,8 +36,13 @@ struct Work<I> {
 }
 
 impl Engine {
-    /// The stretches take about `memory` bytes. The records are durable when this returns.
-    pub fn load<I: Inspector>(&self, records: Sorter, memory: usize, inspector: I) -> Result<()> {
+    /// The stretches take about `memory` bytes.
+    pub fn build<I: Inspector>(
+        &self,
+        records: Sorter,
+        memory: usize,
+        inspector: I,
+    ) -> Result<Tables> {
         let cores = thread::available_parallelism().map_or(1, usize::from);
         // One is usually waiting for its table to be synced.
         let threads = (cores + 1).min(memory / SMALLEST_TABLE).clamp(1, 8);
@@ -54,11 +64,15 @@ impl Engine {
             let own = build();
             others.into_iter().map(join).fold(own, Result::and)
         })?;
-        let (mut options, tables) =
-            (IngestExternalFileOptions::default(), work.into_inner().tables);
+        Ok(Tables { paths: work.into_inner().tables, _directory: directory })
+    }
+
+    /// The records are durable when this returns.
+    pub fn ingest(&self, tables: Tables) -> Result<()> {
+        let mut options = IngestExternalFileOptions::default();
         options.set_move_files(true);
         self.flush()?;
-        self.change(|database| database.ingest_external_file_opts(&options, tables))
+        self.change(|database| database.ingest_external_file_opts(&options, tables.paths))
     }
 }
 

@@ -27,6 +27,11 @@ impl Directory {
         for path in [directory.log(), directory.rocksdb(), directory.staging()] {
             fs::create_dir_all(path)?;
         }
+        if directory.incoming().exists() {
+            let old = directory.staging().join("old");
+            directory.install(&old)?;
+            fs::remove_dir_all(old)?;
+        }
         sync_directory(root)?;
         Ok(directory)
     }
@@ -67,6 +72,37 @@ impl Directory {
         ["FORMAT", "LOCK"].iter().try_for_each(|name| fs::remove_file(root.join(name)))
     }
 
+    /// Decides that a folder of synced files is to be RocksDB's. If the process dies before
+    /// [`Self::install`] has made it so, the next start does.
+    pub fn accept(&self, files: &Path) -> io::Result<()> {
+        sync_directory(files)?;
+        fs::rename(files, self.incoming())
+    }
+
+    /// Drops the log, and moves RocksDB's present folder to `old`. RocksDB must be closed.
+    pub fn install(&self, old: &Path) -> io::Result<()> {
+        sync_directory(&self.root)?;
+        self.forget_log()?;
+        fs::rename(self.rocksdb(), old)?;
+        fs::rename(self.incoming(), self.rocksdb())?;
+        sync_directory(&self.root)
+    }
+
+    fn incoming(&self) -> PathBuf {
+        self.root.join("incoming")
+    }
+
+    /// It exists only while flushed segments are kept for replicas.
+    pub fn backlog(&self) -> PathBuf {
+        self.root.join("backlog")
+    }
+
+    /// Deletes every segment, so that no replica is sent one.
+    pub fn forget_log(&self) -> io::Result<()> {
+        super::log::remove_segments(&self.log())?;
+        super::log::remove_segments(&self.backlog())
+    }
+
     pub fn log(&self) -> PathBuf {
         self.root.join("log")
     }
@@ -76,7 +112,11 @@ impl Directory {
     }
 
     pub fn rocksdb(&self) -> PathBuf {
-        self.root.join("rocksdb")
+        Self::rocksdb_in(&self.root)
+    }
+
+    pub fn rocksdb_in(root: &Path) -> PathBuf {
+        root.join("rocksdb")
     }
 
     /// Holds files that mean nothing after a restart: tables being built and spilled replies.

@@ -12,8 +12,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
-use parking_lot::Mutex;
+use parking_lot::{Condvar, Mutex};
 
+use super::backlog::Backlog;
 use super::directory::sync_directory;
 use crate::encoding::block::Block;
 use crate::encoding::bytes::put_bytes;
@@ -34,6 +35,19 @@ pub(super) fn segments(directory: &Path) -> io::Result<Vec<PathBuf>> {
     paths.retain(|path| path.extension().is_some_and(|extension| extension == "log"));
     paths.sort();
     Ok(paths)
+}
+
+pub(super) fn segment_name(first: u64) -> String {
+    format!("{first:020}.log")
+}
+
+/// Empties a folder of segments, if it exists.
+pub(super) fn remove_segments(directory: &Path) -> io::Result<()> {
+    if !directory.exists() {
+        return Ok(());
+    }
+    segments(directory)?.into_iter().try_for_each(fs::remove_file)?;
+    sync_directory(directory)
 }
 
 /// Frames that are numbered but still only in memory.
@@ -65,19 +79,21 @@ impl Unwritten {
     }
 }
 
-struct Segment {
-    path: PathBuf,
-    size: u64,
+pub(super) struct Segment {
+    pub first: u64,
+    pub size: u64,
     /// Zeros follow the blocks up to here.
-    padded: u64,
+    pub padded: u64,
     /// The newest frame in it or before it.
-    last: u64,
+    pub last: u64,
 }
 
 #[derive(Default)]
-struct Writer {
+pub(super) struct Writer {
+    seed: u64,
     unwritten: Unwritten,
-    segments: VecDeque<Segment>,
+    pub segments: VecDeque<Segment>,
+    pub backlog: Backlog,
     /// The newest segment, unless the next block is to start another.
     file: Option<Arc<File>>,
     /// Files written since they were last synced, oldest first.
@@ -93,6 +109,16 @@ struct Writer {
 }
 
 impl Writer {
+    fn new(seed: u64, last: u64, backlog: Backlog) -> Self {
+        Self {
+            seed,
+            unwritten: Unwritten::after(last),
+            witnessed: last,
+            backlog,
+            ..Self::default()
+        }
+    }
+
     /// Has the next block start a segment. An empty one stays, since the next would have its name.
     fn seal(&mut self) {
         if self.segments.back().is_some_and(|newest| newest.size > 0) {
@@ -102,9 +128,11 @@ impl Writer {
 }
 
 pub struct Log {
-    directory: PathBuf,
-    seed: u64,
-    writer: Mutex<Writer>,
+    pub(super) directory: PathBuf,
+    pub(super) backlog_folder: PathBuf,
+    pub(super) writer: Mutex<Writer>,
+    /// Signalled after each block.
+    pub(super) grown: Condvar,
     /// Held across a sync.
     syncer: Mutex<()>,
     pads: AtomicBool,
@@ -114,22 +142,36 @@ pub struct Log {
 
 impl Log {
     /// Starts an empty log after frame `last`, which RocksDB must have flushed.
-    pub fn create(directory: PathBuf, seed: u64, last: u64) -> io::Result<Self> {
-        for path in segments(&directory)? {
-            fs::remove_file(path)?;
-        }
-        sync_directory(&directory)?;
-        let writer =
-            Writer { unwritten: Unwritten::after(last), witnessed: last, ..Writer::default() };
+    pub fn create(
+        directory: PathBuf,
+        backlog_folder: PathBuf,
+        seed: u64,
+        last: u64,
+    ) -> io::Result<Self> {
+        let backlog = Backlog::recover(&directory, &backlog_folder, last)?;
+        remove_segments(&directory)?;
         Ok(Self {
             directory,
-            seed,
-            writer: Mutex::new(writer),
+            backlog_folder,
+            writer: Mutex::new(Writer::new(seed, last, backlog)),
+            grown: Condvar::new(),
             syncer: Mutex::new(()),
             pads: AtomicBool::new(false),
             written: AtomicU64::new(last),
             synced: AtomicU64::new(last),
         })
+    }
+
+    /// Like [`Self::create`], with no backlog. Nothing is written while `meanwhile` runs.
+    pub fn start_over(&self, seed: u64, last: u64, meanwhile: impl FnOnce()) -> io::Result<()> {
+        let (_alone, mut writer) = (self.syncer.lock(), self.writer.lock());
+        let Backlog { wanted, era, .. } = writer.backlog;
+        *writer = Writer::new(seed, last, Backlog { wanted, era: era + 1, ..Backlog::default() });
+        meanwhile();
+        self.written.store(last, Ordering::Release);
+        self.synced.store(last, Ordering::Release);
+        self.grown.notify_all();
+        remove_segments(&self.directory).and(remove_segments(&self.backlog_folder))
     }
 
     /// Says whether nearly every write will be followed by a sync.
@@ -180,7 +222,10 @@ impl Log {
         }
         let block = Block { first, synced, frames: &writer.unwritten.frames };
         writer.torn = true;
-        write_all(&file, &mut [IoSlice::new(&block.head(self.seed)), IoSlice::new(block.frames)])?;
+        write_all(
+            &file,
+            &mut [IoSlice::new(&block.head(writer.seed)), IoSlice::new(block.frames)],
+        )?;
         writer.torn = false;
 
         segment.size += block.size() as u64;
@@ -201,13 +246,14 @@ impl Log {
         writer.unwritten.frames.clear();
         writer.unwritten.frames.shrink_to(BUFFER_SIZE);
         self.written.store(writer.unwritten.last, Ordering::Release);
+        self.grown.notify_all();
         Ok(())
     }
 
     fn start_segment(&self, writer: &mut Writer, first: u64) -> io::Result<Arc<File>> {
-        let path = self.directory.join(format!("{first:020}.log"));
-        let file = Arc::new(File::create_new(&path)?);
-        writer.segments.push_back(Segment { path, size: 0, padded: 0, last: first - 1 });
+        let path = self.directory.join(segment_name(first));
+        let file = Arc::new(File::create_new(path)?);
+        writer.segments.push_back(Segment { first, size: 0, padded: 0, last: first - 1 });
         writer.created = true;
         Ok(writer.file.insert(file).clone())
     }
@@ -250,24 +296,33 @@ impl Log {
         self.writer.lock().seal();
     }
 
-    /// Deletes the segments that hold nothing after frame `flushed`.
+    /// Deletes the segments that hold nothing after frame `flushed`, or moves them to the backlog.
     pub fn trim(&self, flushed: u64) -> io::Result<()> {
         let mut writer = self.writer.lock();
         if let Some((last, _)) = writer.doubt.take_if(|(last, _)| *last <= flushed) {
             self.synced.store(last, Ordering::Release);
         }
-        let mut done = Vec::new();
+        let (mut done, keeps) = (Vec::new(), writer.backlog.wanted > 0);
         // An empty segment stays: its successor would have the same name.
         while let Some(segment) =
             writer.segments.pop_front_if(|it| it.last <= flushed && it.size > 0)
         {
-            done.push(segment.path);
+            done.push(segment_name(segment.first));
+            writer.backlog.segments.extend(keeps.then_some(segment));
         }
         if writer.segments.is_empty() {
             (writer.file, writer.torn) = (None, false);
         }
         drop(writer);
-        done.into_iter().map(fs::remove_file).fold(Ok(()), Result::and)
+        let retire = |name| {
+            let path = self.directory.join(&name);
+            if !keeps {
+                return fs::remove_file(path);
+            }
+            fs::create_dir_all(&self.backlog_folder)?;
+            fs::rename(path, self.backlog_folder.join(name))
+        };
+        done.into_iter().map(retire).fold(Ok(()), Result::and).and_then(|()| self.prune())
     }
 }
 

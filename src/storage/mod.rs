@@ -3,9 +3,11 @@
 //! RocksDB runs without its WAL. It holds an exact prefix of the log, and the log holds
 //! everything that RocksDB has not flushed.
 
+mod backlog;
 mod backup;
 mod bulk;
 mod checksums;
+mod copy;
 mod directory;
 mod engine;
 mod figures;
@@ -16,8 +18,9 @@ mod sink;
 mod sorter;
 mod tuning;
 
+pub use backlog::Cursor;
 pub use backup::{Backup, Backups};
-pub use bulk::Inspector;
+pub use bulk::{Inspector, Tables};
 pub use directory::Directory;
 pub use engine::{Batch, Direction, Engine, Reach};
 pub use figures::{Figures, Level};

@@ -9,7 +9,6 @@ use std::path::Path;
 
 use super::log::segments;
 use crate::encoding::block::{Block, MAGIC};
-use crate::encoding::bytes::Reader;
 use crate::error::{Error, Result};
 
 /// Passes each frame after `applied` to `apply`, with its sequence number. Returns whether any
@@ -89,14 +88,12 @@ impl Replay {
         block: Block,
         apply: &mut impl FnMut(u64, &[u8]) -> Result<()>,
     ) -> Result<()> {
-        let (mut reader, mut sequence) = (Reader(block.frames), block.first);
-        while !reader.is_empty() {
-            let frame = reader.bytes().ok_or_else(|| Error::damaged("log frame"))?;
+        for (sequence, frame) in block.numbered() {
+            let frame = frame.ok_or_else(|| Error::damaged("log frame"))?;
             if sequence > self.applied {
                 apply(sequence, frame)?;
                 self.applied = sequence;
             }
-            sequence = sequence.saturating_add(1);
         }
         Ok(())
     }
@@ -110,7 +107,8 @@ mod tests {
     /// A log of frames `[1]` to `[6]`, one to a block, synced after the third.
     fn sample() -> Vec<u8> {
         let directory = tempfile::tempdir().unwrap();
-        let log = Log::create(directory.path().into(), 7, 0).unwrap();
+        let log =
+            Log::create(directory.path().into(), directory.path().join("none"), 7, 0).unwrap();
         for frame in 1..=6 {
             log.write(|unwritten| unwritten.push(&[frame])).unwrap();
             if frame == 3 {
@@ -158,7 +156,8 @@ mod tests {
     #[test]
     fn trimming_keeps_every_unflushed_frame() {
         let directory = tempfile::tempdir().unwrap();
-        let log = Log::create(directory.path().into(), 7, 0).unwrap();
+        let log =
+            Log::create(directory.path().into(), directory.path().join("none"), 7, 0).unwrap();
         for _ in 0..5 {
             log.write(|unwritten| unwritten.push(&vec![0; 5 << 20])).unwrap();
         }

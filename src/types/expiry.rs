@@ -13,7 +13,7 @@ pub fn set(txn: &mut Txn, key: Key, deadline: Option<u64>) {
     if deadline == get(txn, key) {
         return;
     }
-    if deadline.is_some_and(|time| time <= txn.now()) {
+    if deadline.is_some_and(|time| time <= txn.horizon()) {
         txn.delete(key);
     } else {
         txn.set_deadline(key, deadline);

@@ -39,7 +39,7 @@ pub fn load(input: &mut Input, tag: Tag, site: &mut dyn Site) -> Result<Loaded> 
             set.finish()?
         }
         Some(kind @ (Kind::Hash | Kind::Set)) => {
-            let (now, mut members) = (site.rules().now(), members::Builder::new(site, kind));
+            let (now, mut members) = (site.rules().horizon(), members::Builder::new(site, kind));
             input.elements(tag, &mut |Element { member, value, deadline, .. }| {
                 if deadline.is_none_or(|time| time >= now) {
                     return members.add(member, value, deadline);

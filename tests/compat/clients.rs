@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::process::{Child, Command, Stdio};
 
 use crate::support::cinnabar;
-use crate::support::process::{free_port, wait_for};
+use crate::support::process::{Server, free_port, wait_for};
 
 const RUST_TARGET: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/clients");
 
@@ -24,7 +24,10 @@ fn run(command: &mut Command) {
 }
 
 fn run_with(options: &str, command: &mut Command) {
-    let server = cinnabar(options);
+    run_against(&cinnabar(options), command);
+}
+
+pub fn run_against(server: &Server, command: &mut Command) {
     let path = server.scratch().join("client");
     let log = File::create(&path).unwrap();
     command.arg(server.port.to_string()).stdin(Stdio::null());

@@ -10,6 +10,7 @@ mod configuration;
 mod conversations;
 mod differential;
 mod exchange;
+mod replication;
 mod tools;
 mod transcripts;
 

@@ -30,6 +30,7 @@ mod panics;
 #[cfg(target_os = "linux")]
 mod power_loss;
 mod random_picks;
+mod replication;
 mod scripting;
 mod special_types;
 mod tls;

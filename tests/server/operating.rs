@@ -27,9 +27,7 @@ pub fn assert_sound(directory: &Path) {
 }
 
 pub fn info(client: &mut Client, name: &str) -> String {
-    let text = client.run("INFO").text();
-    let value = text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
-    value.unwrap_or_else(|| panic!("INFO has no {name}")).into()
+    client.info(name).unwrap_or_else(|| panic!("INFO has no {name}"))
 }
 
 pub fn figure(client: &mut Client, name: &str) -> u64 {

@@ -229,3 +229,31 @@ fn a_bad_file_stops_the_start_with_its_cause() {
         assert!(error.contains(&format!("tls-{name}-file {} {cause}", path.display())), "{error}");
     }
 }
+
+#[test]
+fn a_replica_follows_only_a_primary_whose_authority_it_trusts() {
+    let site = Site::started("");
+    let mut writer = Client::connect(site.server.port);
+    writer.call(&["SET", "large", &crate::noise(1, 3 << 20)]);
+    site.write("stranger", Authority::new().0.pem());
+    for (authority, is_trusted) in [("stranger", false), ("ca-cert", true)] {
+        let mut replica =
+            stopped_cinnabar(&format!("--tls-replication yes --replicaof 127.0.0.1 {}", site.port));
+        for (setting, file) in
+            [("client-cert", "cert"), ("client-key", "key"), ("ca-cert", authority)]
+        {
+            let path = site.server.scratch().join(file);
+            replica.arguments.extend([format!("--tls-{setting}-file").into(), path.into()]);
+        }
+        replica.start();
+        let mut reader = Client::connect(replica.port);
+        if is_trusted {
+            writer.run("APPEND large x");
+            assert_eq!(writer.run("WAIT 1 0").integer(), 1);
+            assert_eq!(reader.run("STRLEN large").integer(), (3 << 20) + 1);
+        } else {
+            let error = wait_for("an error", || reader.info("master_link_error"));
+            assert!(error.contains("certificate"), "{error}");
+        }
+    }
+}

@@ -141,6 +141,17 @@ impl Client {
         reply
     }
 
+    /// A field of `INFO`.
+    pub fn info(&mut self, name: &str) -> Option<String> {
+        let text = self.run("INFO").text();
+        text.lines().find_map(|line| Some(line.strip_prefix(name)?.strip_prefix(':')?.into()))
+    }
+
+    pub fn await_info(&mut self, name: &str, value: &str) {
+        let has_it = || self.info(name).filter(|it| it == value);
+        super::process::wait_for(&format!("{name} to be {value}"), has_it);
+    }
+
     /// Everything that the server has for this connection, up to the reply to a `PING`.
     pub fn catch_up(&mut self) -> Vec<Reply> {
         self.queue(&["PING", "caught-up"]);

@@ -5,6 +5,7 @@ pub mod client;
 pub mod normalize;
 pub mod notation;
 pub mod process;
+pub mod relay;
 pub mod transcript;
 
 use std::env;

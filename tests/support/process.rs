@@ -195,5 +195,5 @@ fn answers(port: u16) -> bool {
         stream.write_all(b"PING\r\n")?;
         stream.read_exact(&mut reply)
     });
-    exchange.is_ok() && matches!(&reply, b"+PONG" | b"-NOAU")
+    exchange.is_ok() && matches!(&reply, b"+PONG" | b"-NOAU" | b"-MAST")
 }

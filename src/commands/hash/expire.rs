@@ -72,8 +72,8 @@ enum Fate {
 }
 
 impl Fate {
-    fn of(deadline: u64, now: u64) -> Self {
-        if deadline <= now { Self::Delete } else { Self::Expire(deadline) }
+    fn of(deadline: u64, horizon: u64) -> Self {
+        if deadline <= horizon { Self::Delete } else { Self::Expire(deadline) }
     }
 
     /// Returns whether a field, which must exist if it is to expire, has changed.
@@ -96,11 +96,11 @@ impl Fate {
 }
 
 fn expire(call: &mut Call, spelling: Spelling) -> Result<()> {
-    let (key, now) = (call.key()?, call.txn.now());
+    let (key, now, horizon) = (call.key()?, call.txn.now(), call.txn.horizon());
     let mut hash = Members::open(call.txn, key, Kind::Hash)?;
     let deadline = fields::deadline(&mut call.args, spelling, now)?;
     let (condition, fields) = fields::with_condition(&mut call.args)?;
-    let (fate, mut changed) = (Fate::of(deadline, now), false);
+    let (fate, mut changed) = (Fate::of(deadline, horizon), false);
     call.reply.array(fields.len());
     for field in fields.iter() {
         call.reply.integer(match hash.deadline(field)? {
@@ -163,7 +163,10 @@ fn hgetex(call: &mut Call) -> Result<()> {
         let Some(DeadlineChange::To(deadline)) = options.deadline else {
             return Ok((options.fields, None));
         };
-        Ok((options.fields, Some(deadline.map_or(Fate::Persist, |time| Fate::of(time, now)))))
+        Ok((
+            options.fields,
+            Some(deadline.map_or(Fate::Persist, |time| Fate::of(time, call.txn.horizon()))),
+        ))
     })
 }
 
@@ -207,7 +210,8 @@ fn hsetex(call: &mut Call) -> Result<()> {
     };
     call.notify(Class::Hash, "hset", key);
     if let Some(DeadlineChange::To(Some(deadline))) = deadline {
-        let (fate, mut hash) = (Fate::of(deadline, now), Members::open(call.txn, key, Kind::Hash)?);
+        let (fate, mut hash) =
+            (Fate::of(deadline, call.txn.horizon()), Members::open(call.txn, key, Kind::Hash)?);
         fields.pairs().try_for_each(|(field, _)| fate.apply(&mut hash, field).map(drop))?;
         fate.announce(call, key);
     }

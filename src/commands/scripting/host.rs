@@ -1,6 +1,7 @@
 //! What a running script may do with the command that it is part of.
 
 use crate::commands::flags::Flag;
+use crate::commands::replication::check_scripted;
 use crate::commands::{Call, Command, NO_ROOM, acl, debug, table};
 use crate::error::{Error, Obstacle, Result};
 use crate::keyspace::{Room, Txn};
@@ -84,7 +85,10 @@ impl Host for Caller<'_, '_> {
             return Err(Error::reply([b"ERR ACL failure in script: ", &*cause].concat()));
         } else if self.read_only && (command.is_write() || HAVE_EFFECTS.contains(&command.name())) {
             return Err(Error::fixed("ERR Write commands are not allowed from read-only scripts."));
-        } else if !self.is_admitted && command.is_write() {
+        } else if self.call.server.replication.has_bars() {
+            check_scripted(self.call, command, self.is_admitted)?;
+        }
+        if !self.is_admitted && command.is_write() {
             if command.flags.has(Flag::DenyOom) && self.call.server.keyspace.quota.is(Room::None) {
                 return Err(NO_ROOM);
             }

@@ -37,9 +37,11 @@ fn xadd(call: &mut Call) -> Result<()> {
     };
     let (id, is_new) = match addition.producer {
         None => (stream.append(addition.id, fields)?, true),
-        Some((producer, Some(token))) => stream.append_once(producer, token, fields)?,
+        Some((producer, Some(token))) => {
+            stream.append_once(producer, token, addition.id, fields)?
+        }
         Some((producer, None)) => {
-            stream.append_once(producer, &content_token(fields.clone()), fields)?
+            stream.append_once(producer, &content_token(fields.clone()), addition.id, fields)?
         }
     };
     let trimmed = addition.trim.filter(|_| is_new).map_or(Ok(0), |trim| stream.trim(trim))?;
@@ -172,7 +174,7 @@ impl<'a> Addition<'a> {
             && (trim.accept(args)? || addition.accept(args)?)
         {}
         addition.id = args.next().map_or(Ok(NewId::Automatic), id::new)?;
-        if addition.producer.is_some() && addition.id != NewId::Automatic {
+        if addition.producer.is_some() && addition.id != NewId::Automatic && !txn.is_migration {
             return Err(syntax("IDMP/IDMPAUTO can be used only with auto-generated IDs"));
         }
         addition.trim = trim.finish(txn)?;
@@ -252,6 +254,8 @@ impl TrimOptions {
     #[inline]
     fn finish(self, txn: &Txn) -> Result<Option<Trim>> {
         let limit = match self.limit {
+            // Redis sends its replicas an exact threshold, and leaves the limit in.
+            _ if txn.is_migration => None,
             Some(1..) if self.threshold.is_none() => {
                 return Err(syntax("LIMIT cannot be used without specifying a trimming strategy"));
             }

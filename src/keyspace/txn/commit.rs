@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 use super::{Held, Key, Payload, Standing, Txn};
 use crate::encoding::frame::{Edit, Effect};
 use crate::encoding::header::{Deadline, Header, Remains};
+use crate::encoding::history::bookmark_key;
 use crate::encoding::keys::{self, Area, SYSTEM};
 use crate::encoding::metadata::Census;
 use crate::error::{Error, Obstacle, Result};
@@ -30,10 +31,10 @@ fn indexed(header: Option<Header>, record: &Record) -> Option<(Deadline, Remains
 }
 
 /// A changed key, ready to be published.
-struct Update {
-    key: Key,
-    record: Record,
-    census: Census,
+pub(super) struct Update {
+    pub key: Key,
+    pub record: Record,
+    pub census: Census,
 }
 
 impl Txn {
@@ -43,7 +44,7 @@ impl Txn {
         if !self.changed && !self.has_loose_ends() {
             return Ok(());
         }
-        if !self.has_news() {
+        if !self.has_news() || (self.is_read_only() && self.has_real_changes()) {
             self.abort();
             return Ok(());
         }
@@ -65,6 +66,7 @@ impl Txn {
 
     /// Undoes all since the last commit.
     pub(super) fn abort(&mut self) {
+        self.bookmark.clear();
         if self.changed {
             self.roll_back();
         }
@@ -92,7 +94,7 @@ impl Txn {
     }
 
     #[inline]
-    fn start_frame(&mut self) {
+    pub(super) fn start_frame(&mut self) {
         (self.changed, self.subject) = (false, (None, 0));
         self.frame.clear();
         self.undo.clear();
@@ -114,44 +116,34 @@ impl Txn {
         if let Some(number) = self.intent.filter(|_| last) {
             self.log_loose(&keys::numbered(SYSTEM, Area::Intents, number, b""), None);
         }
-        let mut dirty = self.loose.size() as isize;
-        for loan in &mut self.bodies {
-            dirty += loan.body.dirty() as isize - loan.dirty as isize;
+        if visible && !self.bookmark.is_empty() {
+            let bookmark = std::mem::take(&mut self.bookmark);
+            self.log_loose(&bookmark_key(), Some(&bookmark));
         }
-
-        let keyspace = &*self.keyspace;
-        let mut ledger = keyspace.ledger.lock();
-        if ledger.epoch != self.epoch {
-            return Err(Error::Retry(Obstacle::Stale));
-        } else if self.degraded {
-            return Err(keyspace.durability.refusal());
-        } else if let Some(error) = &ledger.stall
-            && ledger.pressure(&keyspace.budget) == Pressure::Full
-            // An intent that outlived its command would be run over later writes at the next start.
-            && !(last && self.intent.is_some())
-        {
-            return Err(Error::abort(format!("MISCONF Errors writing to the disk: {error}")));
-        }
-        if !self.frame.is_empty() {
-            ledger.unwritten.push(&self.frame);
-            ledger.logged += self.frame.len();
-            ledger.commits += u64::from(last);
-        }
-        if visible {
-            ledger.visible = ledger.unwritten.last;
-        }
-        ledger.loose.extend(&self.loose);
-        if self.arrangement.take().is_some() {
-            ledger.metadata.arrange(self.databases);
-        }
-        // Under the lock, so that a freeze finds every key of its epoch in the dirty lists.
-        for update in &mut updates {
-            self.growth +=
-                publish(&mut self.held[update.key.0], update, &keyspace.tier, &mut ledger);
-        }
-        ledger.dirty = ledger.dirty.saturating_add_signed(dirty);
-        Self::unpin(&mut self.pinned, &mut ledger, keyspace);
-        drop(ledger);
+        self.publish(&mut updates, |ledger, txn| {
+            let keyspace = &*txn.keyspace;
+            if ledger.epoch != txn.epoch {
+                return Err(Error::Retry(Obstacle::Stale));
+            } else if txn.degraded {
+                return Err(keyspace.durability.refusal());
+            } else if let Some(error) = &ledger.stall
+                && ledger.pressure(&keyspace.budget) == Pressure::Full
+                // An intent that outlived its command would be run over later writes at the next start.
+                && !(last && txn.intent.is_some())
+            {
+                return Err(Error::abort(format!("MISCONF Errors writing to the disk: {error}")));
+            }
+            if txn.is_read_only() {
+                ledger.logged += txn.frame.len();
+            } else if !txn.frame.is_empty() {
+                ledger.append(&txn.frame);
+                ledger.commits += u64::from(last);
+            }
+            if visible {
+                ledger.visible = ledger.unwritten.last;
+            }
+            Ok(())
+        })?;
 
         for (loan, standing) in self.bodies.iter_mut().zip(standings) {
             (loan.standing, loan.dirty) = (standing, loan.body.dirty());
@@ -159,6 +151,34 @@ impl Txn {
         }
         self.intent = self.intent.filter(|_| !last);
         self.start_frame();
+        Ok(())
+    }
+
+    /// Makes the changes the committed state, if `log` takes them.
+    #[inline]
+    pub(super) fn publish(
+        &mut self,
+        updates: &mut [Update],
+        log: impl FnOnce(&mut Ledger, &Self) -> Result<()>,
+    ) -> Result<()> {
+        let mut dirty = self.loose.size() as isize;
+        for loan in &mut self.bodies {
+            dirty += loan.body.dirty() as isize - loan.dirty as isize;
+        }
+        let keyspace = &*self.keyspace;
+        let mut ledger = keyspace.ledger.lock();
+        log(&mut ledger, self)?;
+        ledger.loose.extend(&self.loose);
+        if self.arrangement.take().is_some() {
+            ledger.metadata.arrange(self.databases);
+        }
+        // Under the lock, so that a freeze finds every key of its epoch in the dirty lists.
+        for update in updates {
+            self.growth +=
+                publish(&mut self.held[update.key.0], update, &keyspace.tier, &mut ledger);
+        }
+        ledger.dirty = ledger.dirty.saturating_add_signed(dirty);
+        Self::unpin(&mut self.pinned, &mut ledger, keyspace);
         Ok(())
     }
 

@@ -71,7 +71,7 @@ impl Txn {
     /// passed the alarm, since it is ahead of a clock that has stepped back.
     fn cutoff(&self, header: &Header) -> u64 {
         let passed = header.alarm.filter(|&alarm| alarm < self.watermark);
-        self.now().max(passed.map_or(0, |alarm| alarm + 1))
+        self.horizon().max(passed.map_or(0, |alarm| alarm + 1))
     }
 
     /// Whether this is a hash of which every field has expired.
@@ -127,6 +127,8 @@ impl Txn {
                 } else if entries.peek().is_none() && !is_last && batch.len() > 1 {
                     start = entry.into();
                     break;
+                } else if self.is_read_only() {
+                    // The removal is undone when the command ends, so none of it is committed.
                 } else if is_alone {
                     self.checkpoint_in_place()?;
                 } else if self.pending_bytes() > most_pending {

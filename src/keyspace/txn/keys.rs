@@ -138,7 +138,8 @@ impl Txn {
     /// Drops an entry of the alarm index that outlived its key.
     pub fn dismiss_alarm(&mut self, key: Key, time: u64) {
         let held = &self.held[key.0];
-        if held.committed.is_none_or(|header| header.alarm != Some(time)) || !held.existed {
+        let is_stale = held.committed.is_none_or(|it| it.alarm != Some(time)) || !held.existed;
+        if is_stale && !self.is_read_only() {
             let entry = keys::numbered(held.database, Area::Alarms, time, held.record.name());
             self.prepare();
             self.log_loose(&entry, None);
@@ -175,7 +176,10 @@ impl Txn {
 
     /// Gives a key that exists a new, empty object, in place of any that it has.
     pub fn spread(&mut self, key: Key) {
-        let id = self.keyspace.next_object.fetch_add(1, Ordering::Relaxed);
+        let keyspace = &*self.keyspace;
+        let next =
+            if self.is_read_only() { &keyspace.next_local_object } else { &keyspace.next_object };
+        let id = next.fetch_add(1, Ordering::Relaxed);
         self.header_mut(key).object = Some(id);
         Effect::Allocated(id).encode(&mut self.frame);
         let held = &mut self.held[key.0];

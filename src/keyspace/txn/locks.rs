@@ -16,9 +16,12 @@ const SPINS: usize = 40;
 const QUICK_CAPTURE: usize = 256 << 10;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Purpose {
+pub(super) enum Purpose {
     Use,
     Replace,
+    /// These two are for a primary's frames, for which nothing expires. The second reads nothing.
+    Patch,
+    Overwrite,
 }
 
 enum Seized {
@@ -108,7 +111,12 @@ impl Txn {
     }
 
     #[inline]
-    fn acquire(&mut self, purpose: Purpose, database: DatabaseId, name: &[u8]) -> Result<Key> {
+    pub(super) fn acquire(
+        &mut self,
+        purpose: Purpose,
+        database: DatabaseId,
+        name: &[u8],
+    ) -> Result<Key> {
         self.spend(2 + name.len() / 256)?;
         let expected = self.expected.filter(|expected| expected.is(name));
         let position = expected.unwrap_or_else(|| self.keyspace.place(name)).position;
@@ -148,7 +156,7 @@ impl Txn {
             }
             self.capture(key);
         }
-        self.open(key)?;
+        self.open(key, matches!(purpose, Purpose::Use | Purpose::Replace))?;
         Ok(key)
     }
 
@@ -170,23 +178,23 @@ impl Txn {
             return Seized::Busy;
         }
         let Some(slot) = shard.slots.find_mut(hash(position), is_it) else {
-            let unread =
-                shard.roster.withdraw(database, position, name) && purpose == Purpose::Replace;
-            let record = if unread {
-                shard.roster.count_hit();
-                Record::empty_string(database, name)
-            } else {
-                Record::absent(database, name)
+            let is_listed = shard.roster.withdraw(database, position, name);
+            let may_exist = shard.evicted.may_hold(database, position);
+            let unread = match purpose {
+                Purpose::Replace if is_listed => {
+                    shard.roster.count_hit();
+                    true
+                }
+                Purpose::Overwrite => may_exist,
+                _ => false,
             };
+            let record = if unread { Record::empty_string } else { Record::absent }(database, name);
             let touched = self.seconds();
             let slot =
                 Slot { locked: true, holder, ..Slot::new(position, record.clone(), touched) };
             self.growth += (shard.insert(slot) + record.memory()) as isize;
             self.held.push(Held { touched, unread, ..Held::new(position, database, record) });
-            return Seized::Now {
-                known: unread || !shard.evicted.may_hold(database, position),
-                unapplied: false,
-            };
+            return Seized::Now { known: unread || !may_exist, unapplied: false };
         };
         if slot.locked {
             let mine = self.held.get(slot.holder as usize).filter(|held| held.position == position);
@@ -237,7 +245,7 @@ impl Txn {
 
     /// Decodes a locked key, and deletes what has expired of it.
     #[inline]
-    fn open(&mut self, key: Key) -> Result<()> {
+    fn open(&mut self, key: Key, expires: bool) -> Result<()> {
         let held = &mut self.held[key.0];
         if held.record.is_absent() {
             return Ok(());
@@ -251,11 +259,11 @@ impl Txn {
             (held.committed_body, held.body) = (Some(self.bodies.len()), Some(self.bodies.len()));
             self.bodies.push(Loan::new(body, Standing::Published));
         }
-        if header.deadline.is_some_and(|deadline| self.has_passed(deadline)) {
+        if expires && header.deadline.is_some_and(|deadline| self.has_passed(deadline)) {
             self.expire(key);
         } else {
             self.held[key.0].existed = true;
-            if header.alarm.is_some() {
+            if expires && header.alarm.is_some() {
                 return self.expire_fields(key, header);
             }
         }
@@ -263,12 +271,12 @@ impl Txn {
     }
 
     pub(super) fn has_passed(&self, deadline: Deadline) -> bool {
-        deadline.time < self.now() || (!deadline.late && deadline.time < self.watermark)
+        deadline.time < self.horizon() || (!deadline.late && deadline.time < self.watermark)
     }
 
     #[cold]
     fn expire(&mut self, key: Key) {
-        if self.degraded {
+        if self.degraded || self.is_read_only() {
             self.held[key.0].header = None;
         } else {
             self.held[key.0].expired = self.delete(key);

@@ -63,7 +63,8 @@ impl Txn {
             return Ok(());
         }
         // An earlier part of an atomic command may have changed real keys.
-        self.holds_back = self.holds_back || (self.atomic && self.has_real_changes());
+        self.holds_back =
+            self.holds_back || ((self.atomic || self.is_read_only()) && self.has_real_changes());
         if self.holds_back { Ok(()) } else { self.commit_slice() }
     }
 
@@ -83,7 +84,9 @@ impl Txn {
         let key = self.lock_patiently(name)?;
         let found = read(self, key)?;
         // Locking deletes a key that has expired.
-        if self.held[key.0].changed {
+        if self.held[key.0].changed && self.is_read_only() {
+            return Ok(found);
+        } else if self.held[key.0].changed {
             self.commit_slice()?;
         }
         self.release_from(next_key, next_body);

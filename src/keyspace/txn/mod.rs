@@ -21,6 +21,7 @@ mod fields;
 mod keys;
 mod locks;
 mod long;
+mod mirror;
 mod outcome;
 mod records;
 
@@ -32,7 +33,7 @@ use super::body::Body;
 use super::changes::Changes;
 use super::ledger::Ledger;
 use super::record::Record;
-use super::{Epoch, Keyspace, Packing, Placed, Pressure, Reach};
+use super::{Epoch, Keyspace, Packing, Placed, Pressure, Reach, Role};
 use crate::encoding::header::Header;
 use crate::encoding::keys::{DatabaseId, ObjectId, Space};
 use crate::encoding::metadata::DATABASES;
@@ -142,6 +143,11 @@ pub struct Txn {
     exclusive: bool,
     /// The log was failing when the pass began.
     degraded: bool,
+    role: Role,
+    /// It runs the commands of the Redis that the server is migrating from.
+    pub is_migration: bool,
+    /// How far Redis's stream will be applied, to be logged with the command's changes.
+    pub bookmark: Vec<u8>,
     /// It may lock reserved keys.
     pub priority: bool,
     /// How often a key was locked and found absent, and how often present.
@@ -203,6 +209,9 @@ impl Txn {
             reach: Reach::Memory,
             exclusive: false,
             degraded: false,
+            role: Role::Primary,
+            is_migration: false,
+            bookmark: Vec::new(),
             priority: false,
             lookups: [0; 2],
             went_cold: false,
@@ -267,7 +276,12 @@ impl Txn {
             self.rebuffs = 0;
         }
         // Read under the lock, so that no freeze can move the watermark past it.
-        let now = keyspace.options.clock.now();
+        let mut now = keyspace.options.clock.now();
+        self.role = ledger.role;
+        if self.role != Role::Primary {
+            // The primary's clock may be ahead, and sweeps go no further than the oldest pass.
+            now = now.max(ledger.metadata.watermark);
+        }
         ledger.passes.push(now);
         (self.pass, self.reach, self.exclusive) = (Some(now), reach, exclusive);
         self.spent = 0;
@@ -352,9 +366,29 @@ impl Txn {
         self.now.get()
     }
 
+    /// Deadlines before this have passed. In a migration none has, until Redis deletes its key.
+    #[inline]
+    pub fn horizon(&self) -> u64 {
+        if self.is_migration { 0 } else { self.now() }
+    }
+
+    /// Whether changes to keys are only for the command's own eyes, and are dropped when it ends.
+    #[inline]
+    pub fn is_read_only(&self) -> bool {
+        match self.role {
+            Role::Primary => false,
+            Role::Migrating => !self.is_migration,
+            Role::Replica => true,
+        }
+    }
+
+    pub(super) fn keyspace(&self) -> &Keyspace {
+        &self.keyspace
+    }
+
     /// Seeds the hashes of members.
     pub fn seed(&self) -> u64 {
-        self.keyspace.seed
+        self.keyspace.seed()
     }
 
     /// The most bytes that a collection may have and stay packed.

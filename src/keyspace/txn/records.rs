@@ -63,15 +63,28 @@ impl Txn {
                 return Ok(place);
             }
         }
+        self.make_known(body, space, member)?;
+        Ok(self.map(body, space).locate(member))
+    }
+
+    /// Reads one record unless memory knows it. Nothing is evicted meanwhile.
+    pub(super) fn make_known(&mut self, body: usize, space: Space, member: &[u8]) -> Result<()> {
         let body = &mut self.bodies[body].body;
-        let stored = body.object.member(space as u8, member);
-        let map = body.map(space);
+        let (object, map) = (body.object, body.map(space));
         let place = map.locate(member);
-        let cache = |value: &[u8]| map.cache(place, member, Some(value));
-        if self.keyspace.engine.get(&stored, self.reach, cache)?.is_none() {
-            map.cache(place, member, None);
+        if !map.knows(place) {
+            self.went_cold = true;
+            let cache = |value: &[u8]| map.cache(place, member, Some(value));
+            if self
+                .keyspace
+                .engine
+                .get(&object.member(space as u8, member), self.reach, cache)?
+                .is_none()
+            {
+                map.cache(place, member, None);
+            }
         }
-        Ok(map.locate(member))
+        Ok(())
     }
 
     #[inline]

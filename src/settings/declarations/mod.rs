@@ -10,6 +10,7 @@ mod disk;
 mod monitoring;
 mod network;
 mod packing;
+mod replication;
 mod tls;
 
 pub(super) use packing::REMEMBERED;
@@ -23,6 +24,7 @@ const TOPICS: &[&[Setting]] = &[
     disk::SETTINGS,
     data::SETTINGS,
     packing::SETTINGS,
+    replication::SETTINGS,
     monitoring::SETTINGS,
 ];
 

@@ -54,6 +54,24 @@ pub(super) const SETTINGS: &[Setting] = &[
     )
     .help("CN|off", "Whether a certificate's common name signs its client in as that user"),
     Setting::new(
+        "tls-replication",
+        |settings, text| choice(text, YES_OR_NO).map(|it| settings.tls.replication = it),
+        |settings| name_of(settings.tls.replication, YES_OR_NO),
+    )
+    .help("yes|no", "Whether a replica reaches its primary by TLS"),
+    Setting::new(
+        "tls-client-cert-file",
+        |settings, text| optional_path(text, &mut settings.tls.client_cert_file),
+        |settings| show_path(&settings.tls.client_cert_file),
+    )
+    .help("PATH", "The certificate that a replica shows, if not tls-cert-file"),
+    Setting::new(
+        "tls-client-key-file",
+        |settings, text| optional_path(text, &mut settings.tls.client_key_file),
+        |settings| show_path(&settings.tls.client_key_file),
+    )
+    .help("PATH", "Its private key"),
+    Setting::new(
         "tls-protocols",
         |settings, text| keep(text, &mut settings.tls.protocols),
         |settings| settings.tls.protocols.clone(),

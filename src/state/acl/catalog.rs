@@ -14,13 +14,9 @@ pub const CATEGORIES: &[&str] = &[
 const ABSENT: &[&str] = &[
     "arcount", "ardel", "ardelrange", "arget", "argetrange", "argrep", "arinfo", "arinsert",
     "arlastitems", "arlen", "armget", "armset", "arnext", "arop", "arring", "arscan", "arseek",
-    "arset", "asking", "bgrewriteaof", "cluster", "failover", "hotkeys", "module",
-    "pfselftest", "psync", "readwrite", "replconf", "replicaof", "restore-asking", "role",
-    "slaveof", "sync", "trimslots", "vadd", "vcard", "vdim", "vemb", "vgetattr", "vinfo",
-    "vismember", "vlinks", "vrandmember", "vrange", "vrem", "vsetattr", "vsim", "waitaof",
-    "xidmprecord",
-    "bgsave", "lastsave", 
-    "migrate", "save",
+    "arset", "asking", "bgrewriteaof", "cluster", "hotkeys", "module", "pfselftest", "readwrite",
+    "restore-asking", "trimslots", "vadd", "vcard", "vdim", "vemb", "vgetattr", "vinfo",
+    "vismember", "vlinks", "vrandmember", "vrange", "vrem", "vsetattr", "vsim", "xidmprecord",
 ];
 
 pub struct CommandFacts {

@@ -38,6 +38,11 @@ impl Default for Identity {
 }
 
 impl Identity {
+    /// For the server's own commands.
+    pub fn unrestricted() -> Self {
+        Self { standing: AtomicU8::new(Standing::Unrestricted as u8), ..Self::default() }
+    }
+
     #[inline]
     pub fn is(&self, standing: Standing) -> bool {
         self.standing.load(Ordering::Acquire) == standing as u8

@@ -23,23 +23,32 @@ pub struct Tracked {
 
 impl Stream<'_> {
     /// Appends an entry unless `token` is remembered. Returns its id, and whether it is new.
+    /// In a migration Redis has decided that, and has given an id only to a new entry.
     pub fn append_once<'f>(
         &mut self,
         producer: &[u8],
         token: &[u8],
+        id: NewId,
         fields: impl Fields<'f>,
     ) -> Result<(Id, bool)> {
         let key = hashed_member(self.txn.seed(), producer);
         let stored: Option<Producer> = self.get(Space::Producers, &key)?;
-        if let Some(producer) = stored
-            && let Some(serial) = self.get(Space::Tokens, &numbered(producer.number, token))?
-            && let Some(id) = self.remembered(producer, serial)?
-        {
+        let earlier = match stored {
+            _ if self.txn.is_migration => (id == NewId::Automatic).then_some(Id::ZERO),
+            Some(producer)
+                if let Some(serial) =
+                    self.get(Space::Tokens, &numbered(producer.number, token))? =>
+            {
+                self.remembered(producer, serial)?
+            }
+            _ => None,
+        };
+        if let Some(id) = earlier {
             self.facts.idempotence.duplicates += 1;
             self.save();
             return Ok((id, false));
         }
-        let id = self.append(NewId::Automatic, fields)?;
+        let id = self.append(id, fields)?;
         let mut producer = self.make_room(&key, stored)?;
         let serial = producer.next;
         producer.next += 1;

@@ -186,9 +186,13 @@ fn forgotten_producers_make_way_for_new_ones() {
             stream.configure_idempotence(None, Some(round + 1));
             for producer in 0..25 {
                 let name = [round as u8, producer];
-                let (id, is_new) = stream.append_once(&name, b"token", field(b""))?;
+                let (id, is_new) =
+                    stream.append_once(&name, b"token", NewId::Automatic, field(b""))?;
                 assert!(is_new);
-                assert_eq!(stream.append_once(&name, b"token", field(b""))?, (id, false));
+                assert_eq!(
+                    stream.append_once(&name, b"token", NewId::Automatic, field(b""))?,
+                    (id, false)
+                );
             }
         }
         assert_eq!(stream.tracked()?.producers, 25);
@@ -205,7 +209,10 @@ fn a_token_expires_and_can_be_used_again() {
     let append_at = |elapsed, token: &[u8], is_new, tracked| {
         fixture.set_time(Fixture::START + elapsed);
         run(&fixture, |group| {
-            assert_eq!(group.stream.append_once(b"producer", token, field(b""))?.1, is_new);
+            assert_eq!(
+                group.stream.append_once(b"producer", token, NewId::Automatic, field(b""))?.1,
+                is_new
+            );
             assert_eq!(group.stream.tracked()?.tokens, tracked);
             Ok(())
         });

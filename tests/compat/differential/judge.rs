@@ -38,7 +38,7 @@ pub fn run(pair: &mut Pair, request: &Request) -> Option<Reply> {
 }
 
 /// Such a command runs in a transaction, where it cannot wait.
-fn may_block(request: &Request) -> bool {
+pub fn may_block(request: &Request) -> bool {
     let name = name(request);
     name == "WAIT"
         || mentions(request, "BLOCK")

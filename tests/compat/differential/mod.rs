@@ -1,6 +1,7 @@
 //! Seeded random commands go to Cinnabar and to Redis, and the replies must match.
 //! `tests/README.md` says how to repeat and narrow down a failure.
 
+mod churn;
 mod episode;
 mod generator;
 mod grammar;
@@ -9,6 +10,7 @@ mod pair;
 
 use std::collections::BTreeSet;
 
+pub use churn::churn;
 use episode::Episode;
 use grammar::Grammar;
 

@@ -8,11 +8,11 @@ use crate::support::client::{Client, Reply, Request, words};
 use crate::support::normalize::normalize;
 use crate::support::seed;
 
-pub const DATABASES: [u8; 2] = [0, 15];
+pub const DATABASES: [u8; 3] = [0, 1, 15];
 /// Enough for a counted tree of two levels.
 const LARGE: usize = 9000;
 
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Era {
     Redis6,
     Valkey9,
@@ -108,6 +108,9 @@ pub fn each_key(port: u16, mut visit: impl FnMut(&mut Client, u8, &[u8])) {
 
 /// All that can be seen of a key, in so far as a server of that era shows it as Redis 8 does.
 pub fn describe(client: &mut Client, key: &[u8], era: Era) -> Vec<Reply> {
+    // Redis 6 neither shows nor replicates deadlines, only lifetimes. Here they are whole hours.
+    let seconds = (era == Era::Redis6).then(|| client.call(&[b"TTL", key]).integer());
+    let lifetime = seconds.map(|it| Reply::Integer(it.signum() + it.saturating_add(1800) / 3600));
     let mut ask = |line: &str, rest: &[Reply]| {
         let word = |word: Vec<u8>| if word == b"@" { key.into() } else { word };
         let mut request: Request = words(line).into_iter().map(word).collect();
@@ -125,12 +128,14 @@ pub fn describe(client: &mut Client, key: &[u8], era: Era) -> Vec<Reply> {
         }
         reply
     };
-    let mut facts = vec![ask("TYPE @", &[]), ask("PEXPIRETIME @", &[])];
+    let deadline = lifetime.unwrap_or_else(|| ask("PEXPIRETIME @", &[]));
+    let mut facts = vec![ask("TYPE @", &[]), deadline];
     let lines: &[&str] = match &*facts[0].text() {
         "string" => &["GET @"],
         "list" => &["LLEN @", "LRANGE @ 0 -1"],
         "set" => &["SCARD @", "SMEMBERS @"],
         "zset" => &["ZCARD @", "ZRANGE @ 0 -1 WITHSCORES"],
+        "hash" if era == Era::Redis6 => &["HLEN @", "HGETALL @"],
         "hash" => {
             let fields = ask("HKEYS @", &[]);
             let line = format!("HPEXPIRETIME @ FIELDS {}", fields.items().len());
@@ -146,20 +151,29 @@ pub fn describe(client: &mut Client, key: &[u8], era: Era) -> Vec<Reply> {
     facts
 }
 
+pub type Contents = BTreeMap<String, Vec<Reply>>;
+
+pub fn contents(port: u16, era: Era) -> Contents {
+    let mut all = Contents::new();
+    each_key(port, |client, database, key| {
+        all.insert(format!("{database} {}", key.escape_ascii()), describe(client, key, era));
+    });
+    all
+}
+
 #[track_caller]
 pub fn assert_same(expected: u16, actual: u16, era: Era) {
-    let [expected, actual] = [expected, actual].map(|port| {
-        let mut all = BTreeMap::new();
-        each_key(port, |client, database, key| {
-            all.insert(format!("{database} {}", key.escape_ascii()), describe(client, key, era));
-        });
-        all
-    });
+    let [expected, actual] = [expected, actual].map(|port| contents(port, era));
     assert!(expected.len() > 200);
-    assert_eq!(Vec::from_iter(expected.keys()), Vec::from_iter(actual.keys()));
+    assert_equal("the dataset", &expected, &actual);
+}
+
+#[track_caller]
+pub fn assert_equal(subject: &str, expected: &Contents, actual: &Contents) {
+    assert_eq!(Vec::from_iter(expected.keys()), Vec::from_iter(actual.keys()), "{subject}");
     for ((key, expected), actual) in expected.iter().zip(actual.values()) {
         let (expected, actual) = first_difference(expected, actual);
-        assert!(expected == actual, "{key}: {expected:?} became {actual:?}");
+        assert!(expected == actual, "{subject}, {key}: {expected:?} became {actual:?}");
     }
 }
 
@@ -173,14 +187,14 @@ fn first_difference<'a>(expected: &'a [Reply], actual: &'a [Reply]) -> (&'a [Rep
 
 /// Checks that two servers with the dataset go on alike.
 #[track_caller]
-pub fn assert_same_sequel(expected: u16, actual: u16) {
+pub fn assert_same_sequel(expected: u16, actual: u16, era: Era) {
     let mut clients = [expected, actual].map(Client::connect);
     for request in script(SEQUEL) {
         let [expected, actual] = clients.each_mut().map(|client| client.call(&request));
         assert!(!expected.is_error(), "{expected}");
         assert_eq!(expected, actual, "{}", request.join(&b' ').escape_ascii());
     }
-    assert_same(expected, actual, Era::Redis8);
+    assert_same(expected, actual, era);
     // Released entries are claimed first, in the order of their release.
     let claim = "XREADGROUP GROUP g cy COUNT 2 CLAIM 99999999 STREAMS stream >";
     let [expected, actual] = clients.each_mut().map(|client| {

@@ -14,7 +14,7 @@ use crate::support::client::{Client, words};
 use crate::support::process::{Server, wait_for};
 use crate::support::{cinnabar, program, seed, stopped_cinnabar, variable};
 
-const LOCAL: [&str; 4] = ["--bind", "127.0.0.1", "--save", ""];
+pub const LOCAL: [&str; 4] = ["--bind", "127.0.0.1", "--save", ""];
 
 fn tool(name: &str, file: &Path, directory: &Path, options: &str) -> Command {
     let mut command = Command::new(program());
@@ -43,7 +43,7 @@ fn imported(file: &Path, options: &str) -> Server {
     server
 }
 
-fn loaded(program: &str, file: &Path) -> Server {
+pub fn loaded(program: &str, file: &Path) -> Server {
     let mut server = Server::new(program, &LOCAL);
     fs::copy(file, server.directory().join("dump.rdb")).unwrap();
     server.start();
@@ -59,7 +59,7 @@ fn exported(server: &Server, options: &str) -> (PathBuf, String) {
     (file, said)
 }
 
-fn relative(name: &str) -> String {
+pub fn relative(name: &str) -> String {
     variable(name).unwrap_or_else(|| panic!("{name} is unset: use scripts/with relatives"))
 }
 
@@ -76,7 +76,7 @@ fn a_file_goes_from_redis_8_and_back() {
     let back = loaded(REDIS, &exported(&server, SCARCE).0);
     assert_same(source.port, back.port, Era::Redis8);
     server.start();
-    assert_same_sequel(source.port, server.port);
+    assert_same_sequel(source.port, server.port, Era::Redis8);
     for port in [server.port, back.port] {
         let mut client = Client::connect(port);
         assert_eq!(client.run("FCALL seven 0").integer(), 7);

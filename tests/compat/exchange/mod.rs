@@ -1,6 +1,6 @@
 //! Data in and out: `DUMP`, `RESTORE`, `MIGRATE`, `cinnabar import` and `cinnabar export`.
 
-mod dataset;
+pub mod dataset;
 mod files;
 mod migrate;
 mod payloads;
@@ -12,13 +12,14 @@ use crate::support::client::Client;
 use crate::support::process::Server;
 use crate::support::program;
 use dataset::Era;
+pub use files::{LOCAL, loaded, relative};
 
 /// So small a budget has every sort spill, and every large value leave memory as it is built.
 const SCARCE: &str = "--maxmemory 2mb";
 
 /// Has `cinnabar check` look at the counts and indexes of a stopped server.
 #[track_caller]
-fn assert_sound(server: &Server) {
+pub fn assert_sound(server: &Server) {
     let mut check = Command::new(program());
     let output = check.args(["check", "--dir"]).arg(server.directory()).output().unwrap();
     assert!(

@@ -43,7 +43,7 @@ fn every_value_goes_from_redis_and_back() {
         copy_all(server.port, back.port);
         assert_same(source.port, back.port, Era::Redis8);
         if options.is_empty() {
-            assert_same_sequel(source.port, server.port);
+            assert_same_sequel(source.port, server.port, Era::Redis8);
         } else {
             assert_same(source.port, server.port, Era::Redis8);
         }

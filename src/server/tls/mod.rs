@@ -2,11 +2,14 @@
 //!
 //! An error is a message for the operator, which names the setting and never quotes a key.
 
+mod link;
+
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, fs, io};
 
+pub(super) use link::for_replication;
 use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::crypto::CryptoProvider;
@@ -16,7 +19,9 @@ use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::rustls::server::danger::ClientCertVerifier;
 use tokio_rustls::rustls::server::{NoServerSessionStorage, WebPkiClientVerifier};
 use tokio_rustls::rustls::version::{TLS12, TLS13};
-use tokio_rustls::rustls::{Error, RootCertStore, ServerConfig, SupportedCipherSuite};
+use tokio_rustls::rustls::{
+    Error, RootCertStore, ServerConfig, SupportedCipherSuite, SupportedProtocolVersion,
+};
 use tokio_rustls::server::TlsStream;
 use x509_cert::der::Decode;
 
@@ -72,7 +77,9 @@ fn common_name(certificate: &CertificateDer) -> Option<Vec<u8>> {
     Some(name.value().as_bytes().into())
 }
 
-fn configuration(settings: &Tls) -> Result<ServerConfig, String> {
+fn algorithms(
+    settings: &Tls,
+) -> Result<(Arc<CryptoProvider>, Vec<&'static SupportedProtocolVersion>), String> {
     let suites = [
         pick("tls-ciphersuites", &settings.ciphersuites, &SUITES_OF_1_3)?,
         pick("tls-ciphers", &settings.ciphers, &SUITES_OF_1_2)?,
@@ -84,7 +91,11 @@ fn configuration(settings: &Tls) -> Result<ServerConfig, String> {
     )]
     let provider = Arc::new(CryptoProvider { cipher_suites, ..ring::default_provider() });
     let versions = [("TLSv1.2", &TLS12), ("TLSv1.3", &TLS13)];
-    let versions = pick("tls-protocols", &settings.protocols, &versions)?;
+    Ok((provider, pick("tls-protocols", &settings.protocols, &versions)?))
+}
+
+fn configuration(settings: &Tls) -> Result<ServerConfig, String> {
+    let (provider, versions) = algorithms(settings)?;
     let certificate = PemFile::required("tls-cert-file", &settings.cert_file)?;
     let key = PemFile::required("tls-key-file", &settings.key_file)?;
     let (chain, private_key) = (certificate.certificates()?, key.private_key()?);
@@ -132,6 +143,22 @@ fn verifier(
     if settings.client_certificates == ClientCertificates::Unwanted {
         return Ok(WebPkiClientVerifier::no_client_auth());
     }
+    let authorities = authorities(settings)?;
+    if authorities.is_empty() {
+        return Err(
+            "tls-auth-clients needs an authority: set tls-ca-cert-file, or tls-ca-cert-dir \
+            after `openssl rehash`, or else tls-auth-clients no"
+                .into(),
+        );
+    }
+    let mut builder = WebPkiClientVerifier::builder_with_provider(authorities.into(), provider);
+    if settings.client_certificates == ClientCertificates::Optional {
+        builder = builder.allow_unauthenticated();
+    }
+    builder.build().map_err(|error| format!("tls-auth-clients: {error}"))
+}
+
+fn authorities(settings: &Tls) -> Result<RootCertStore, String> {
     let mut authorities = RootCertStore::empty();
     if let Some(path) = &settings.ca_cert_file {
         PemFile::read("tls-ca-cert-file", path)?.add_to(&mut authorities)?;
@@ -146,18 +173,7 @@ fn verifier(
             }
         }
     }
-    if authorities.is_empty() {
-        return Err(
-            "tls-auth-clients needs an authority: set tls-ca-cert-file, or tls-ca-cert-dir \
-            after `openssl rehash`, or else tls-auth-clients no"
-                .into(),
-        );
-    }
-    let mut builder = WebPkiClientVerifier::builder_with_provider(authorities.into(), provider);
-    if settings.client_certificates == ClientCertificates::Optional {
-        builder = builder.allow_unauthenticated();
-    }
-    builder.build().map_err(|error| format!("tls-auth-clients: {error}"))
+    Ok(authorities)
 }
 
 /// Such as `5ed36f99.0`. Redis trusts no other file in the directory, so neither may we.

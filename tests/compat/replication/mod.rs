@@ -1,0 +1,4 @@
+//! Replication with Redis's programs: moving in, moving out, and Sentinel.
+
+mod migration;
+mod sentinel;

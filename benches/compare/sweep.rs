@@ -91,7 +91,8 @@ pub fn run(options: &Options, targets: &mut Targets) {
     }
 }
 
-/// Kvrocks has one database, and answers `MOVE` and `SELECT` without doing anything.
+/// Kvrocks has one database, and answers `MOVE` and `SELECT` without doing anything. It refuses
+/// to sort more than 512 elements.
 fn known_to_kvrocks(
     options: &Options,
     operations: impl Iterator<Item = &'static str>,
@@ -99,7 +100,7 @@ fn known_to_kvrocks(
     if !options.servers.contains(&Kind::Kvrocks) {
         return Vec::new();
     }
-    let scale = Scale { keys: 16, value_size: 16 };
+    let scale = Scale { keys: 1024, value_size: 16 };
     let server = prepare(options, Kind::Kvrocks, options.ample_megabytes(), scale);
     let mut client = Client::connect(server.port);
     let is_served = |operation: &&str| {

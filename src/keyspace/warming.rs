@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 
 use super::Keyspace;
 use super::tier::hash;
+use crate::encoding::frame::{Effect, effects};
 use crate::encoding::keys::{self, Space};
 
 /// A name in some buffer, with its position worked out.
@@ -43,6 +44,22 @@ impl Keyspace {
     pub fn place(&self, name: &[u8]) -> Placed {
         let position = keys::position(self.seed(), name);
         Placed { address: name.as_ptr().addr(), length: name.len(), position }
+    }
+
+    /// The same for the first key of each frame, and its first member.
+    pub fn warm_for(&self, frames: &[&[u8]]) {
+        let forecast = |frame| {
+            let mut effects = effects(frame).flatten().take(4);
+            let Effect::Key { name, .. } = effects.next()? else { return None };
+            let members = effects.find_map(|effect| match effect {
+                Effect::Member { space, member, .. } if space == Space::Members as u8 => {
+                    Some([keys::split_number(member)?.1; 2])
+                }
+                _ => None,
+            });
+            Some(Forecast { position: self.place(name).position, members })
+        };
+        self.warm(&frames.iter().copied().filter_map(forecast).collect::<SmallVec<_, 32>>());
     }
 
     pub fn warm(&self, forecasts: &[Forecast]) {

@@ -12,6 +12,8 @@ use crate::keyspace::Replacement;
 
 /// The frames whose reads are made together, while frames need the disk.
 const WINDOW: usize = 512;
+/// The frames whose cache misses overlap.
+const GROUP: usize = 32;
 
 impl Link {
     pub fn follow_cinnabar(&mut self, wire: &mut BufReader<Wire>) -> Result<!> {
@@ -74,7 +76,10 @@ impl Link {
                 wire.tend()?;
             }
             let mut reads = 0;
-            for frame in window {
+            for (index, frame) in window.iter().enumerate() {
+                if index % GROUP == 0 {
+                    keyspace.warm_for(&window[index..window.len().min(index + GROUP)]);
+                }
                 let outcome = self.follower.mirror(frame);
                 self.is_in_doubt |= matches!(outcome, Err(Error::Storage(_)));
                 reads += usize::from(outcome?);

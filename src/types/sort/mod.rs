@@ -18,7 +18,7 @@ use source::Source;
 use crate::encoding::weight::Weight;
 use crate::error::{Error, Result};
 use crate::keyspace::{Key, Txn};
-use crate::number::{parse_double, until_zero};
+use crate::number::{parse_double, parse_double_lax, until_zero};
 use crate::types::list::{End, List};
 
 const NOT_A_NUMBER: Error = Error::fixed("ERR One or more scores can't be converted into double");
@@ -107,7 +107,7 @@ impl Sort<'_> {
         let (mut sorter, mut place) = (Sorter::new(window), 0);
         source.for_each(txn, 0..source.length, false, |txn, element| {
             let found = by.find(txn, element)?;
-            let weight = self.weigh(element, found.as_deref(), collation)?;
+            let weight = self.weigh(txn, element, found.as_deref(), collation)?;
             place += 1;
             sorter.add(txn, weight.key(self.descending, place), element)
         })?;
@@ -116,12 +116,15 @@ impl Sort<'_> {
 
     fn weigh<'w>(
         &self,
+        txn: &Txn,
         element: &'w [u8],
         found: Option<&'w [u8]>,
         collation: Collation,
     ) -> Result<Weight<'w>> {
         if !self.alphabetic {
-            let number = found.map_or(Some(0.0), parse_double).ok_or(NOT_A_NUMBER)?;
+            // Redis 6 takes spellings that later releases refuse, and has taken this one.
+            let parse = if txn.is_migration { parse_double_lax } else { parse_double };
+            let number = found.map_or(Some(0.0), parse).ok_or(NOT_A_NUMBER)?;
             return Ok(Weight::Number(number, element));
         }
         let Some(text) = found else { return Ok(Weight::Absent) };

@@ -13,6 +13,7 @@ use std::collections::BTreeSet;
 pub use churn::churn;
 use episode::Episode;
 use grammar::Grammar;
+pub use pair::respell_scores;
 
 use crate::command_table::{Documented, documented};
 use crate::redis;

@@ -225,7 +225,7 @@ pub fn drop_sign_of_zero(reply: &mut Reply) {
 }
 
 /// `ZSCAN` prints a score with 17 digits or with the fewest, depending on the size of the set.
-fn respell_scores(page: &mut Reply) {
+pub fn respell_scores(page: &mut Reply) {
     for [_, score] in page.items_mut().as_chunks_mut().0 {
         if let Ok(value) = score.text().parse::<f64>() {
             *score = Reply::Double(format!("{:?}", value + 0.0));

@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use crate::REDIS;
-use crate::differential::churn;
+use crate::differential::{churn, respell_scores};
 use crate::exchange::dataset::{self, Era, assert_same, assert_same_sequel, contents};
 use crate::exchange::{LOCAL, assert_sound, loaded, relative};
 use crate::support::cinnabar;
@@ -37,6 +37,8 @@ fn catch_up(source: &Server, follower: &Server) {
 fn assert_replicated(subject: &str, source: &Server, follower: &Server, era: Era) {
     let [expected, actual] = [source.port, follower.port].map(|port| {
         let mut all = contents(port, Era::Valkey9.min(era));
+        let sorted_sets = all.values_mut().filter(|facts| facts[0].text() == "zset");
+        sorted_sets.for_each(|facts| respell_scores(&mut facts[3]));
         for facts in all.values_mut().filter(|facts| facts[0].text() == "stream") {
             for group in facts[3].items_mut() {
                 let kept = ["name", "pending", "last-delivered-id"]

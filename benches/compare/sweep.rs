@@ -2,10 +2,10 @@
 //! listed from Cinnabar's worst ratio to Redis to its best. It finds what is slow by accident; its
 //! runs are too short to pay for deferred work.
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
-use crate::client::Client;
+use crate::client::{Client, Reply};
 use crate::datasets::{self, BITMAP, HASH, LIST, MAP, SET, SKETCH, SORTED_SET, STREAM, STRINGS};
 use crate::load::Load;
 use crate::memory;
@@ -35,6 +35,7 @@ const PREPARATION: [&str; 3] = [
     "XREADGROUP GROUP group reader STREAMS stream >",
 ];
 const SLICE: Duration = Duration::from_millis(50);
+const PATIENCE: Duration = Duration::from_secs(10);
 
 struct Row {
     operation: &'static str,
@@ -47,7 +48,6 @@ struct Row {
 
 pub fn run(options: &Options, targets: &mut Targets) {
     let lines = OPERATIONS.lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
-    let known = known_to_kvrocks(options, lines.clone());
     let (ample, scarce) = (4 * options.ample_megabytes(), options.scarce_megabytes().0);
     let mut rows = Vec::new();
     for (keys, value_size) in [(16, 16), (options.keys, 16), (16, 4 << 10), (16, 1 << 20)] {
@@ -58,10 +58,9 @@ pub fn run(options: &Options, targets: &mut Targets) {
             operations.iter().map(|it| time(server, it, scale, cold)).collect::<Vec<_>>()
         };
         let redis = time_all(&prepare(options, Kind::Redis, ample, scale), false);
-        let server = (!known.is_empty()).then(|| prepare(options, Kind::Kvrocks, ample, scale));
-        let on_kvrocks = |it: &&str| {
-            Some(time(server.as_ref().filter(|_| known.contains(it))?, it, scale, false))
-        };
+        let mut server = (options.servers.contains(&Kind::Kvrocks))
+            .then(|| prepare(options, Kind::Kvrocks, ample, scale));
+        let on_kvrocks = |it: &&str| time_on_kvrocks(server.as_mut()?, it, scale);
         let kvrocks: Vec<_> = operations.iter().map(on_kvrocks).collect();
         drop(server);
         for cold in [false, true].into_iter().filter(|&cold| !cold || keys > 16) {
@@ -91,25 +90,23 @@ pub fn run(options: &Options, targets: &mut Targets) {
     }
 }
 
-/// Kvrocks has one database, and answers `MOVE` and `SELECT` without doing anything. It refuses
-/// to sort more than 512 elements.
-fn known_to_kvrocks(
-    options: &Options,
-    operations: impl Iterator<Item = &'static str>,
-) -> Vec<&'static str> {
-    if !options.servers.contains(&Kind::Kvrocks) {
-        return Vec::new();
-    }
-    let scale = Scale { keys: 1024, value_size: 16 };
-    let server = prepare(options, Kind::Kvrocks, options.ample_megabytes(), scale);
-    let mut client = Client::connect(server.port);
-    let is_served = |operation: &&str| {
-        let mut request = Vec::new();
-        let commands = Template::new(operation, scale).write(Draw::numbered(1), &mut request);
-        client.socket().write_all(&request).expect("send");
-        (0..commands).filter(|_| client.receive().expect("a reply").is_error()).count() == 0
+/// Gives no time if Kvrocks refuses the operation, or takes longer than [`PATIENCE`]. It has one
+/// database, and answers `MOVE` and `SELECT` without doing anything.
+fn time_on_kvrocks(server: &mut Server, operation: &str, scale: Scale) -> Option<f64> {
+    let (mut client, mut request) = (Client::connect(server.port), Vec::new());
+    client.socket().set_read_timeout(Some(PATIENCE)).expect("set a timeout");
+    let commands = Template::new(operation, scale).write(Draw::numbered(1), &mut request);
+    let start = Instant::now();
+    client.socket().write_all(&request).expect("send");
+    let Ok(replies) = (0..commands).map(|_| client.receive()).collect::<io::Result<Vec<_>>>()
+    else {
+        println!("sweep: Kvrocks gave no readable reply to {operation} within {PATIENCE:?}");
+        server.crash_and_restart();
+        return None;
     };
-    operations.filter(|it| !it.starts_with("MOVE")).filter(is_served).collect()
+    let seconds = start.elapsed().as_secs_f64();
+    (!operation.starts_with("MOVE") && !replies.iter().any(Reply::is_error))
+        .then(|| if seconds > 1.0 { seconds } else { time(server, operation, scale, false) })
 }
 
 /// Whether the size of values matters to an operation. A stream would outgrow Redis's memory.

@@ -116,7 +116,7 @@ impl Budget {
     pub fn steer(&self, resident: usize) {
         let (limit, total, share) = (self.limit(), self.total.load(Relaxed), self.share());
         let next = match resident.checked_sub(total) {
-            Some(over) => limit.saturating_sub(over / 8),
+            Some(over) => limit.saturating_sub(over / 2),
             None => limit + (total - resident) / 16,
         };
         self.limit.store(next.clamp(share / 3, share), Relaxed);

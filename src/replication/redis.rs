@@ -155,7 +155,8 @@ impl Link {
             };
             match queue {
                 None if is("multi") => *queue = Some((Vec::new(), step)),
-                None if request.is_empty() || is("ping") || is("replconf") => {
+                // Redis 6 sends an `EXEC` alone for a transaction that had nothing to pass on.
+                None if request.is_empty() || is("ping") || is("replconf") || is("exec") => {
                     is_asked |= is("replconf");
                     bookmark.offset += step;
                 }

@@ -4,15 +4,11 @@ use std::sync::Arc;
 
 use crate::dispatch::Evictor;
 use crate::error::Result;
-use crate::keyspace::{Background, Policy};
+use crate::keyspace::Background;
 use crate::state::Server;
 
 pub(super) fn start(server: &Arc<Server>, background: &mut Background) -> Result<()> {
-    let (limit, policy) = (server.settings.maxdisk, server.settings.eviction);
-    if limit == 0 && policy != Policy::NoEviction {
-        tracing::warn!("maxmemory-policy evicts nothing until maxdisk is set");
-    }
-    server.keyspace.set_quota(limit, policy);
+    server.keyspace.set_quota(server.settings.maxdisk, server.settings.eviction);
     let mut evictor = Evictor::new(server.clone());
     background.repeat("maxdisk", move |_| evictor.attend())?;
     let shared = server.clone();

@@ -97,14 +97,18 @@ fn for_each_match(txn: &mut Txn, pattern: &[u8], mut found: impl FnMut(&[u8])) -
 }
 
 fn randomkey(call: &mut Call) -> Result<()> {
-    let mut start = 0;
-    if call.txn.census(call.txn.database()).keys > NEIGHBOURS as i64 {
-        // Hash tags can put all keys in a few slots, so find a slot in use and then a place in it.
-        if let Some(name) = following(call.txn, fastrand::u64(..), 1)?.first() {
-            start = keys::position(call.txn.seed(), name) ^ fastrand::u64(..1 << HASH_BITS);
-        }
+    let (seed, has_many) =
+        (call.txn.seed(), call.txn.census(call.txn.database()).keys > NEIGHBOURS as i64);
+    let start = if has_many { fastrand::u64(..) } else { 0 };
+    let mut names = following(call.txn, start, NEIGHBOURS)?;
+    // Hash tags can put all keys in a few slots, whose first keys would then be all that is found.
+    if let Some(first) = names.first().map(|name| keys::position(seed, name))
+        && has_many
+        && first >> HASH_BITS != start >> HASH_BITS
+    {
+        names = following(call.txn, first ^ fastrand::u64(..1 << HASH_BITS), NEIGHBOURS)?;
     }
-    call.reply.optional_bulk(fastrand::choice(following(call.txn, start, NEIGHBOURS)?));
+    call.reply.optional_bulk(fastrand::choice(names));
     Ok(())
 }
 

@@ -33,7 +33,8 @@ fn catch_up(source: &Server, follower: &Server) {
 }
 
 /// Of a consumer group it compares what Redis's own replicas get right. They miss a consumer that
-/// has had no entry, and each release works out `lag` in its own way.
+/// has had no entry, and each release works out `lag` in its own way. Only Redis 6 keeps a deleted
+/// entry pending when it is claimed.
 fn assert_replicated(subject: &str, source: &Server, follower: &Server, era: Era) {
     let [expected, actual] = [source.port, follower.port].map(|port| {
         let mut all = contents(port, Era::Valkey9.min(era));
@@ -41,9 +42,9 @@ fn assert_replicated(subject: &str, source: &Server, follower: &Server, era: Era
         sorted_sets.for_each(|facts| respell_scores(&mut facts[3]));
         for facts in all.values_mut().filter(|facts| facts[0].text() == "stream") {
             for group in facts[3].items_mut() {
-                let kept = ["name", "pending", "last-delivered-id"]
-                    .map(|it| group.field(it).unwrap().clone());
-                *group = Reply::Array(kept.into());
+                let kept = ["name", "last-delivered-id", "pending"].into_iter();
+                let kept = kept.take(if era == Era::Redis6 { 2 } else { 3 });
+                *group = Reply::Array(kept.map(|it| group.field(it).unwrap().clone()).collect());
             }
         }
         all

@@ -7,7 +7,7 @@ STATUS_PAGE := src/server/monitoring/page
 NODE_SOURCES := tests/clients/node benches/bullmq $(STATUS_PAGE)
 RUST_CLIENT := --manifest-path tests/clients/rust/Cargo.toml
 
-.PHONY: build run sentinel test compat bench dist lint
+.PHONY: build run sentinel cluster test compat bench dist lint
 
 # Leaves target/release/cinnabar.
 build:
@@ -21,16 +21,20 @@ run:
 sentinel: build
 	@scripts/with redis -- scripts/sentinel.sh target/release/cinnabar target/sentinel-$(or $(PORT),6379) $(PORT)
 
+# etcd and three primaries with a replica each, on loopback. make cluster PORT=8000
+cluster: build
+	@scripts/with etcd -- scripts/cluster.sh target/release/cinnabar target/cluster-$(or $(PORT),7000) $(PORT)
+
 test:
 	@scripts/with rocksdb -- cargo test $(CARGO_FLAGS) $(ARGS)
 
 # Checks against real Redis, and with real client libraries.
 compat:
-	@scripts/with redis relatives clients rocksdb -- cargo test $(CARGO_FLAGS) --test compat $(ARGS)
+	@scripts/with redis relatives etcd clients rocksdb -- cargo test $(CARGO_FLAGS) --test compat $(ARGS)
 
 # make bench ARGS=--help
 bench:
-	@scripts/with redis kvrocks bullmq rocksdb -- cargo bench --locked --bench compare -- $(ARGS)
+	@scripts/with redis kvrocks etcd bullmq rocksdb -- cargo bench --locked --bench compare -- $(ARGS)
 
 # Leaves an archive in target/dist, whose binary needs nothing from this machine.
 dist:

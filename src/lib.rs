@@ -4,6 +4,7 @@
 
 pub mod check;
 pub mod clock;
+pub mod cluster;
 pub mod commands;
 pub mod dispatch;
 pub mod encoding;

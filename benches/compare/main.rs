@@ -5,6 +5,7 @@
 
 mod chart;
 mod churn;
+mod clustering;
 mod cold;
 mod datasets;
 mod delete;
@@ -32,6 +33,9 @@ mod workloads;
 #[path = "../../tests/support/client.rs"]
 #[allow(dead_code, reason = "the tests use the rest")]
 mod client;
+#[path = "../../tests/support/cluster.rs"]
+#[allow(dead_code, reason = "the tests use the rest")]
+mod cluster;
 #[path = "../../tests/support/process.rs"]
 #[allow(dead_code, reason = "the tests use the rest")]
 mod process;

@@ -45,7 +45,7 @@ impl Kind {
         self.start_with(options, &settings.replace(NO_ARCHIVE, archive))
     }
 
-    fn start_with(self, options: &Options, settings: &str) -> Server {
+    pub fn start_with(self, options: &Options, settings: &str) -> Server {
         let mut arguments: Vec<_> = settings.split_whitespace().collect();
         arguments.extend(["--bind", "127.0.0.1"]);
         if self == Self::Redis {
@@ -62,7 +62,7 @@ impl Kind {
         }
     }
 
-    fn settings(self, megabytes: u64, always: bool) -> String {
+    pub fn settings(self, megabytes: u64, always: bool) -> String {
         let (policy, sync) = if always { ("always", "yes") } else { ("everysec", "no") };
         let budget = format!("--maxmemory {megabytes}mb --appendfsync {policy}");
         match self {

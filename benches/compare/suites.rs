@@ -4,8 +4,8 @@ use crate::options::Options;
 use crate::targets::Targets;
 use crate::workloads::{ALWAYS, HOT, LARGE, RANK, SMALL, Workload};
 use crate::{
-    churn, cold, delete, expiry, import, jobs, memory, neighbour, replica, restart, showcase,
-    sweep, throughput,
+    churn, clustering, cold, delete, expiry, import, jobs, memory, neighbour, replica, restart,
+    showcase, sweep, throughput,
 };
 
 pub struct Suite {
@@ -32,6 +32,7 @@ pub const SUITES: &[Suite] = &[
     suite("neighbour", neighbour::run,     Vec::new,         "GET beside a client that runs long commands"),
     suite("restart",   restart::run,       Vec::new,         "Cinnabar's start after SIGKILL under load"),
     suite("replica",   replica::run,       Vec::new,         "a full sync, and writes with one replica"),
+    suite("cluster",   clustering::run,    Vec::new,         "the cost of cluster mode, and moving slots beside Redis"),
     suite("import",    import::run,        import::names,    "cinnabar import beside redis-cli --pipe"),
     suite("sweep",     sweep::run,         Vec::new,         "nearly every data command beside Redis, sorted by ratio"),
     suite("churn",     churn::run,         Vec::new,         "ten minutes of queues, a limiter and a capped stream"),

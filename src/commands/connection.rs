@@ -3,6 +3,7 @@
 use super::client::{self, checked_name};
 use super::{Call, Command, REDIS_VERSION};
 use crate::error::{Error, Result};
+use crate::number::parse_integer;
 use crate::resp::Protocol;
 use crate::state::acl::{DEFAULT_USER, Incident, Reason, Standing};
 use crate::state::{ReplyMode, Subscriptions, Tracking};
@@ -35,14 +36,6 @@ pub(super) const COMMANDS: &[Command] = &[
         .fast()
         .syntax("index")
         .summary("Chooses the database that later commands use."),
-    // `redis-cli --bigkeys` sends this first, and gives up on any other error.
-    Command::new("readonly", 1, |_| {
-        Err(Error::fixed("ERR This instance has cluster support disabled"))
-    })
-    .loading()
-    .stale()
-    .fast()
-    .summary("Fails, as on any server that is not part of a cluster."),
 ];
 
 /// The flags of a command that is allowed in any state of the server or the connection.
@@ -138,7 +131,7 @@ fn greet(Call { reply, client, server, .. }: &mut Call) {
     reply.integer(reply.protocol() as i64);
     reply.bulk("id");
     reply.integer(client.id().cast_signed());
-    ["mode", "standalone", "role", role, "modules"].iter().for_each(|word| reply.bulk(word));
+    ["mode", server.mode(), "role", role, "modules"].iter().for_each(|word| reply.bulk(word));
     reply.array(0);
 }
 
@@ -172,7 +165,7 @@ fn reset(call: &mut Call) -> Result<()> {
     }
     call.client.connection().mailbox.discard_messages();
     call.server.acl.sign_out(call.client.connection());
-    call.client.database = 0;
+    (call.client.database, call.client.reads_replicas) = (0, false);
     call.client.reply_mode = ReplyMode::On;
     call.client.connection().profile.lock().name.clear();
     call.reply.set_protocol(Protocol::Resp2);
@@ -181,6 +174,9 @@ fn reset(call: &mut Call) -> Result<()> {
 }
 
 fn select(call: &mut Call) -> Result<()> {
+    if call.args.peek().and_then(parse_integer).is_some_and(|index| index != 0) {
+        call.require_standalone("ERR SELECT is not allowed in cluster mode")?;
+    }
     call.client.database = super::keys::database::index(&mut call.args)?;
     call.reply.ok();
     Ok(())

@@ -30,7 +30,9 @@ const SECTIONS: &[(&str, Section)] = &[
     ("Errorstats", figures::errors),
     ("Latencystats", figures::latencies),
     ("Storage", figures::storage),
-    ("Cluster", |report, _| report.field("cluster_enabled", 0)),
+    ("Cluster", |report, server| {
+        report.field("cluster_enabled", u8::from(server.cluster.is_some()))
+    }),
     ("Keyspace", databases),
 ];
 
@@ -86,7 +88,7 @@ fn identity(report: &mut Report, server: &Server) {
     report.field("redis_version", REDIS_VERSION);
     report.field("server_name", env!("CARGO_PKG_NAME"));
     report.field("cinnabar_version", env!("CARGO_PKG_VERSION"));
-    report.field("redis_mode", "standalone");
+    report.field("redis_mode", server.mode());
     report.field("os", system.map(|part| part.to_string_lossy()).join(" "));
     report.field("arch_bits", usize::BITS);
     report.field("process_id", std::process::id());

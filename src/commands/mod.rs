@@ -13,6 +13,7 @@ mod bloom;
 mod call;
 mod catalog;
 mod client;
+mod cluster;
 mod command;
 mod config;
 mod connection;
@@ -59,6 +60,7 @@ pub use acl::record as record_denial;
 pub use args::Args;
 pub use call::Call;
 pub use catalog::{acl_catalog, reference};
+pub use cluster::route;
 pub use command::Command;
 pub use cost::Cost;
 pub use key_use::KeyUse;
@@ -98,6 +100,7 @@ const FAMILIES: &[Family] = &[
     Family::new("module", Some("bloom"), bloom::COMMANDS),
     Family::new("module", None, throttle::COMMANDS),
     Family::new("connection", Some("connection"), connection::COMMANDS),
+    Family::new("cluster", None, cluster::COMMANDS),
     Family::new("transactions", Some("transaction"), transaction::COMMANDS),
     Family::new("scripting", Some("scripting"), scripting::SCRIPTS),
     Family::new("scripting", Some("scripting"), scripting::FUNCTIONS),

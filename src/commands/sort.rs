@@ -3,6 +3,8 @@
 use std::ops::Range;
 
 use super::{Args, Call, Class, Command, Cost, KeyUse};
+use crate::commands::cluster::slot_of_pattern;
+use crate::encoding::keys;
 use crate::error::{Error, Result};
 use crate::resp::Request;
 use crate::types::sort::{Pattern, Sort};
@@ -58,11 +60,16 @@ fn sort(call: &mut Call, may_store: bool) -> Result<()> {
 fn parse<'a>(call: &Call<'a>, may_store: bool) -> Result<(Sort<'a>, Option<&'a [u8]>)> {
     // A pattern can name any key.
     let may_read_any_key = call.may_read_any_key();
-    let permit = |option| match may_read_any_key {
-        true => Ok(()),
-        false => Err(Error::reply(format!(
-            "ERR {option} option of SORT denied due to insufficient ACL permissions."
-        ))),
+    let slot = call.server.cluster.as_ref().and(call.args.request().get(1)).map(keys::slot);
+    let permit = |option, pattern: &[u8]| {
+        let cause = if pattern != b"#" && slot.is_some() && slot != slot_of_pattern(pattern) {
+            "in Cluster mode when keys formed by the pattern may be in different slots"
+        } else if may_read_any_key {
+            return Ok(());
+        } else {
+            "due to insufficient ACL permissions"
+        };
+        Err(Error::reply(format!("ERR {option} option of SORT denied {cause}.")))
     };
     let mut args = call.args;
     let (mut sort, mut destination) = (Sort::default(), None);
@@ -75,15 +82,17 @@ fn parse<'a>(call: &Call<'a>, may_store: bool) -> Result<(Sort<'a>, Option<&'a [
             sort.window = window(args.integer()?, args.integer()?);
         } else if args.accept("BY") {
             // One pattern that names no key turns sorting off, whatever follows it.
-            let pattern = Pattern::parse(args.bytes()?);
+            let text = args.bytes()?;
+            let pattern = Pattern::parse(text);
             let names_keys = matches!(pattern, Pattern::Key { .. });
             if names_keys {
-                permit("BY")?;
+                permit("BY", text)?;
             }
             sort.by = sort.by.and(names_keys.then_some(pattern));
         } else if args.accept("GET") {
-            sort.get.push(Pattern::parse(args.bytes()?));
-            permit("GET")?;
+            let text = args.bytes()?;
+            sort.get.push(Pattern::parse(text));
+            permit("GET", text)?;
         } else if may_store && args.accept("STORE") {
             destination = Some(args.bytes()?);
         } else {

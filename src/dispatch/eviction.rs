@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::internal::run;
+use super::internal::{lock_for_upkeep, run};
 use crate::error::{Error, Obstacle, Result};
 use crate::keyspace::{Reclaimer, Victim};
 use crate::resp::Request;
@@ -41,7 +41,7 @@ fn evict(server: &Server, victim: Victim) -> Result<bool> {
             if call.txn.is_read_only() {
                 return Ok(());
             }
-            let key = call.txn.lock(victim.name)?;
+            let key = lock_for_upkeep(call, victim.name)?;
             let header = call.txn.header(key);
             if header.is_some_and(|it| it.deadline.is_some() || !victim.must_expire) {
                 is_gone = call.txn.delete(key);

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use super::transact;
 use crate::commands::{self, Args, Call};
+use crate::encoding::keys::{self, Slots};
 use crate::error::{Error, Obstacle, Result};
-use crate::keyspace::{Pressure, Reach, Role, Txn};
+use crate::keyspace::{Key, Pressure, Reach, Role, Txn};
 use crate::resp::{OwnedRequest, Reply, Request};
 use crate::scripting::Libraries;
 use crate::state::{Client, Server};
@@ -75,6 +76,32 @@ pub fn finish_intents(server: &Server) -> Result<()> {
     Ok(())
 }
 
+/// Deletes some of the keys in `slots` from `cursor` on. Returns the next cursor, or 0.
+pub fn discard(server: &Server, slots: &Slots, cursor: u64) -> Result<u64> {
+    let mut next = 0;
+    let outcome = run_patiently(server, 0, Request::default(), |call| {
+        (!call.txn.is_read_only()).ok_or(Error::fixed("this node is giving up its role"))?;
+        call.txn.discard(slots.clone(), cursor).map(|cursor| next = cursor)
+    });
+    outcome.map(|()| next)
+}
+
+/// Locks a key for upkeep. A key of another shard's slot may be half copied: it counts as busy while
+/// it is arriving, and is otherwise deleted.
+pub(super) fn lock_for_upkeep(call: &mut Call, name: &[u8]) -> Result<Key> {
+    call.client.admission = call.server.cluster.as_ref().map(|cluster| cluster.admit());
+    let slot = keys::slot(name);
+    match call.client.admission.as_ref().map(|it| &it.view.layout) {
+        Some(layout) if layout.is_foreign(slot) => {
+            call.txn.lock_untouched(name).inspect(|&key| _ = call.txn.delete(key))
+        }
+        Some(layout) if !layout.is_primary || !layout.holds(slot) => {
+            Err(Error::Retry(Obstacle::Stale))
+        }
+        _ => call.txn.lock(name),
+    }
+}
+
 /// Reads the function libraries.
 pub fn load_libraries(server: &Server) -> Result<()> {
     run_patiently(server, 0, Request::default(), commands::load_libraries)
@@ -106,7 +133,7 @@ impl Alarms {
         let until = self.server.keyspace.each_due(self.from, |due| {
             let outcome = run(&self.server, due.database, Request::default(), |call| {
                 // Locking a key deletes what has expired of it.
-                let key = call.txn.lock(due.name)?;
+                let key = lock_for_upkeep(call, due.name)?;
                 due.alarm.inspect(|&time| call.txn.dismiss_alarm(key, time));
                 Ok(())
             });

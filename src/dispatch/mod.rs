@@ -16,7 +16,7 @@ pub use eviction::Evictor;
 pub use export::{Contents, ExportTally, export};
 pub use follower::{DISMISSED, Follower};
 pub use import::{Import, ImportTally};
-pub use internal::{Alarms, finish_intents, load_libraries};
+pub use internal::{Alarms, discard, finish_intents, load_libraries};
 pub use session::{Pause, Place, Session};
 
 use crate::commands::Call;

@@ -41,7 +41,7 @@ pub enum Pause {
     Key(u64),
     /// Write-back is behind, or a command is running alone. Try again in a moment.
     Moment,
-    /// `CLIENT PAUSE` is in force.
+    /// `CLIENT PAUSE` is in force, or a role or a slot is changing hands.
     Held,
     Close,
 }
@@ -98,8 +98,11 @@ impl Session {
         let (served, pending) = (self.served, self.reply.pending());
         let most_output = pending + BATCH_OUTPUT;
         self.client.meter.resume(&self.server.stats);
-        let mut lookahead = Lookahead::default();
-        let pause = loop {
+        let (mut lookahead, start) = (Lookahead::default(), self.reply.mark());
+        if let Some(cluster) = &self.server.cluster {
+            self.client.admit(&self.server, cluster);
+        }
+        let mut pause = loop {
             self.deliver_mail();
             if let Break(pause) = self.serve_one(may_write, &mut lookahead) {
                 break pause;
@@ -114,6 +117,13 @@ impl Session {
                 break Pause::Turn;
             }
         };
+        if self.client.admission.take().is_some_and(|it| it.was_used)
+            && self.server.cluster.as_ref().is_some_and(|it| !it.is_open())
+        {
+            // Another node may have taken over meanwhile, so nothing of the batch can be vouched for.
+            self.reply.truncate(start);
+            pause = Pause::Close;
+        }
         if pause != Pause::Close {
             self.deliver_mail();
         }
@@ -233,6 +243,18 @@ impl Session {
                 if call.is_in_subscribed_mode()
                     && let Err(error) = commands::check_subscribed_mode(command) =>
             {
+                Err(error)
+            }
+            Ok(command)
+                if call.client.admission.is_some()
+                    && let Err(error) = commands::route(call, command) =>
+            {
+                if let Error::Retry(_) = error {
+                    return Break(Pause::Held);
+                }
+                (self.retrying, call.client.waiting) = (false, None);
+                // A client follows a redirection of `EXEC` only if it comes as it is.
+                commands::refuse(call, error.clone());
                 Err(error)
             }
             Ok(command)

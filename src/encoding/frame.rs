@@ -98,7 +98,8 @@ pub enum Effect<'a> {
         database: DatabaseId,
         name: &'a [u8],
     },
-    /// An object in the database of the current key.
+    /// An object in the database of the current key. Just before a header's edit, it says that the
+    /// key has taken that object from elsewhere, or anew.
     Object(ObjectId),
     /// This object id is now taken.
     Allocated(ObjectId),

@@ -13,6 +13,11 @@ use bincode::{Decode, Encode};
 
 use super::keys::{self, Area, KeyBuffer, SYSTEM};
 
+/// Forty hexadecimal digits, as Redis's ids have.
+pub fn random_id() -> String {
+    std::iter::repeat_with(|| fastrand::digit(16)).take(40).collect()
+}
+
 /// A replica that is further behind syncs in full.
 const MOST_TERMS: usize = 32;
 

@@ -9,6 +9,8 @@
 //! database o 9 Counts  node                   one count per level of the tree
 //! ```
 
+use std::ops::Range;
+
 use smallvec::SmallVec;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -21,6 +23,12 @@ pub type ObjectId = u64;
 /// A key that usually fits on the stack.
 pub type KeyBuffer = SmallVec<u8, 64>;
 
+/// Neighbouring cluster slots.
+pub type Slots = Range<u16>;
+
+pub const SLOTS: u16 = 1 << (u64::BITS - HASH_BITS);
+#[expect(clippy::single_range_in_vec_init, reason = "it is a list of ranges")]
+pub const EVERY_SLOT: [Slots; 1] = [0..SLOTS];
 /// The owner of records that belong to no database.
 pub const SYSTEM: DatabaseId = 0;
 /// Ids from here on are for what a replica's clients build for themselves, which is never logged.
@@ -136,7 +144,17 @@ pub fn prefix_end(prefix: &[u8]) -> KeyBuffer {
 /// A `SCAN` cursor is a position.
 pub fn position(seed: u64, name: &[u8]) -> u64 {
     let hash = xxh3_64_with_seed(name, seed) >> (u64::BITS - HASH_BITS);
-    u64::from(redis_protocol::redis_keyslot(name)) << HASH_BITS | hash
+    u64::from(slot(name)) << HASH_BITS | hash
+}
+
+#[inline]
+pub fn slot(name: &[u8]) -> u16 {
+    redis_protocol::redis_keyslot(name)
+}
+
+/// The first position of a slot. There is none past the last.
+pub fn slot_start(slot: u16) -> Option<u64> {
+    u64::from(slot).checked_mul(1 << HASH_BITS)
 }
 
 /// A member's key within [`Space::Members`]: eight bytes of hash, then the member.

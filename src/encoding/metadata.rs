@@ -3,7 +3,7 @@
 use bincode::config::standard;
 use bincode::{Decode, Encode};
 
-use super::keys::{DatabaseId, ObjectId};
+use super::keys::{DatabaseId, ObjectId, SYSTEM};
 
 pub const DATABASES: usize = 16;
 
@@ -69,6 +69,12 @@ impl Metadata {
                 ..Database::default()
             }),
         }
+    }
+
+    /// No database has keys from this id on.
+    pub fn empty_from(&self) -> DatabaseId {
+        let occupied = self.databases.iter().filter(|database| database.census.keys != 0);
+        occupied.map(|database| database.id).max().unwrap_or(SYSTEM) + 1
     }
 
     pub fn database(&mut self, id: DatabaseId) -> Option<&mut Database> {

@@ -79,7 +79,7 @@ impl Keyspace {
     }
 
     /// Writes every committed frame to the log.
-    pub(super) fn write_log(&self) -> Result<()> {
+    pub fn write_log(&self) -> Result<()> {
         let written = self.log.write(|frames| self.ledger.lock().unwritten.drain_into(frames));
         written.map_err(|error| self.durability.fail(&error))
     }

@@ -55,7 +55,7 @@ use std::sync::{Arc, OnceLock, mpsc};
 use parking_lot::{Condvar, Mutex};
 
 use crate::clock::Clock;
-use crate::encoding::keys::{LOCAL_OBJECTS, SYSTEM};
+use crate::encoding::keys::LOCAL_OBJECTS;
 use crate::encoding::metadata::{Census, DATABASES};
 use crate::error::Result;
 use crate::storage::{Backups, Directory, Engine, Log};
@@ -77,7 +77,7 @@ pub use replacement::{Checkpoint, Replacement};
 pub use role::{Position, Role};
 pub use signal::Signal;
 use tier::Tier;
-pub use txn::{Arrival, Key, KeyChange, KeyName, Lapse, Txn};
+pub use txn::{Arrival, Key, KeyChange, KeyName, Lapse, RecordCursor, Txn};
 pub use victims::Victim;
 pub use warming::{Forecast, Placed};
 use write_back::WriteBack;
@@ -154,13 +154,11 @@ impl Keyspace {
         let metadata = recovery::recover(&directory, &engine, budget.limit())?;
         let log =
             Log::create(directory.log(), directory.backlog(), metadata.seed, metadata.sequence)?;
-        let occupied = metadata.databases.iter().filter(|database| database.census.keys != 0);
-        let empty_from = occupied.map(|database| database.id + 1).max().unwrap_or(SYSTEM + 1);
         let (trash, bin) = mpsc::channel();
         let keyspace = Arc::new(Self {
             thresholds: LiveThresholds::default(),
             seed: AtomicU64::new(metadata.seed),
-            tier: Tier::new(empty_from, budget.filter()),
+            tier: Tier::new(metadata.empty_from(), budget.filter()),
             budget,
             hand: Mutex::default(),
             turn: Condvar::new(),

@@ -9,11 +9,12 @@ use super::evicted::Evicted;
 use super::tier::SHARDS;
 use super::write_back::WriteBack;
 use super::{Keyspace, Reach, Role, Txn};
+use crate::encoding::history::random_id;
 use crate::encoding::keys::{self, Area, SYSTEM};
 use crate::encoding::metadata::{self, Metadata};
 use crate::error::{Error, Result};
 use crate::panics;
-use crate::storage::{Directory, Tables, Unwritten};
+use crate::storage::{Batch, Directory, Engine, Tables, Unwritten};
 
 /// A data directory in the staging folder, which is deleted when this is dropped.
 pub struct Checkpoint(TempDir);
@@ -53,6 +54,20 @@ impl Keyspace {
     /// One that has no folder of files yet.
     pub fn empty_checkpoint(&self) -> Result<Checkpoint> {
         Ok(Checkpoint(tempfile::tempdir_in(self.staging())?))
+    }
+
+    /// One that has no keys, and hashes with this seed.
+    pub fn blank(&self, seed: u64) -> Result<Checkpoint> {
+        let (checkpoint, mut metadata) = (self.empty_checkpoint()?, Metadata::new(seed));
+        // Memory vouches only for databases that it has never known.
+        let first = self.ledger.lock().metadata.next_database;
+        metadata.arrange(std::array::from_fn(|index| first + index as u32));
+        let directory = Directory::open(checkpoint.directory())?;
+        let (engine, mut batch) =
+            (Engine::open(&directory, self.budget.allowance())?, Batch::default());
+        batch.set(&keys::area(SYSTEM, Area::Metadata), Some(&metadata::encode(&metadata)));
+        engine.write(batch)?;
+        engine.flush().map(|()| checkpoint)
     }
 
     pub(super) fn stored_metadata(&self) -> Result<Metadata> {
@@ -104,9 +119,9 @@ impl Keyspace {
 
         let mut ledger = self.ledger.lock();
         // The janitor may yet drop the slots of an old database that a new one shares its id with.
-        let empty_from = metadata.next_database.max(ledger.metadata.next_database);
+        let empty_from = metadata.empty_from().max(ledger.metadata.next_database);
         (ledger.visible, ledger.lineage, ledger.metadata) = (metadata.sequence, lineage, metadata);
-        ledger.next_term = super::role::new_term();
+        ledger.next_term = Some(random_id());
         drop(ledger);
         self.drop_databases(false, |_| true);
         for index in 0..SHARDS {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::ledger::Ledger;
 use super::{Cursor, Keyspace, Reach};
 use crate::encoding::frame::{Edit, Effect};
-use crate::encoding::history::{Bookmark, Lineage, Term, bookmark_key, lineage_key};
+use crate::encoding::history::{Bookmark, Lineage, Term, bookmark_key, lineage_key, random_id};
 use crate::encoding::keys::{self, Area, Object, SYSTEM};
 use crate::encoding::metadata;
 use crate::error::{Error, Result};
@@ -29,10 +29,6 @@ pub struct Position {
     /// The term that the next frame of the server's own will begin.
     pub next_term: Option<String>,
     pub last: u64,
-}
-
-pub(super) fn new_term() -> Option<String> {
-    Some(std::iter::repeat_with(|| fastrand::digit(16)).take(40).collect())
 }
 
 impl Ledger {
@@ -101,7 +97,7 @@ impl Keyspace {
         let leaves_redis = role == Role::Primary && self.bookmark()?.is_some();
         let mut ledger = self.ledger.lock();
         if std::mem::replace(&mut ledger.role, role) == Role::Replica {
-            ledger.next_term = new_term();
+            ledger.next_term = Some(random_id());
         }
         for object in unpublished.into_iter().filter(|object| !object.is_local()) {
             let grave = object.listed(Area::Graveyard, ledger.epoch);

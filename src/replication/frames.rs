@@ -91,7 +91,7 @@ impl Link {
 }
 
 /// The frames after `last` in the whole blocks that `log` starts with, and the length of those.
-fn new_frames(log: &[u8], seed: u64, mut last: u64) -> Result<(Vec<&[u8]>, usize)> {
+pub fn new_frames(log: &[u8], seed: u64, mut last: u64) -> Result<(Vec<&[u8]>, usize)> {
     let (mut frames, mut used) = (Vec::new(), 0);
     loop {
         used += log[used..].iter().take_while(|&&byte| byte == 0).count();

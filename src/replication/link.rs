@@ -101,17 +101,23 @@ impl Link {
         )?;
         self.report(|link| link.stage = Stage::Handshake);
         let settings = server.replication.read(|status| status.settings.clone());
-        match (&*settings.user, &*settings.password) {
-            (_, "") => {}
-            ("", password) => expect(ask(wire, &["AUTH", password])?, "AUTH")?,
-            (user, password) => expect(ask(wire, &["AUTH", user, password])?, "AUTH")?,
+        if let Some(request) = settings.sign_in() {
+            expect(ask(wire, &request)?, "AUTH")?;
+        }
+        if let Some(layout) = server.cluster.as_ref().map(|cluster| cluster.layout()) {
+            // Another server may have the address now, and a full sync would take its data.
+            let reply = ask(wire, &["NODE", "LEADS", layout.shard().map_or("", |it| &it.1.id)])?;
+            (reply == ":1").ok_or_else(|| refusal(&reply, "NODE LEADS"))?;
         }
         let own_port =
             if self.tls.is_some() { server.settings.tls.port } else { server.settings.port };
         let port = Some(settings.announced_port).filter(|&port| port != 0).unwrap_or(own_port);
+        // A cluster's primary knows its replicas by their addresses in the map.
+        let own = server.cluster.as_ref().map(|it| it.address.peer(self.tls.is_some()));
+        let Peer { host, port } = own.unwrap_or(Peer { host: settings.announced_host, port });
         expect(ask(wire, &["REPLCONF", "listening-port", &port.to_string()])?, "REPLCONF")?;
-        if !settings.announced_host.is_empty() {
-            expect(ask(wire, &["REPLCONF", "ip-address", &settings.announced_host])?, "REPLCONF")?;
+        if !host.is_empty() {
+            expect(ask(wire, &["REPLCONF", "ip-address", &host])?, "REPLCONF")?;
         }
         let reply = ask(wire, &["REPLCONF", "cinnabar", &FORMAT_VERSION.to_string()])?;
         if reply.starts_with("-ERR Unrecognized REPLCONF option") {

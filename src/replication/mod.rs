@@ -27,15 +27,16 @@ use std::time::{Duration, Instant};
 use std::{io, thread};
 
 pub use feed::Feed;
+pub use frames::new_frames;
 pub use steward::{Steward, wind_down};
-pub use wire::Tls;
+pub use wire::{Socket, Tls, dial, read_line, secure};
 
 use crate::scripting::STACK_BYTES;
 use crate::state::Server;
 
 /// No one joins the thread, since it may be waiting for the network. It ends by itself once it is
 /// no longer wanted.
-fn detach(server: &Server, name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
+pub fn detach(server: &Server, name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
     let token = server.replication.threads.clone();
     let run = move || {
         work();

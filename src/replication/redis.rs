@@ -10,7 +10,7 @@ use std::time::Instant;
 
 use super::link::{Link, refusal};
 use super::message::damaged;
-use super::wire::{Report, Wire, ask, line};
+use super::wire::{Report, Wire, ask, read_line};
 use crate::dispatch::{Import, ImportTally};
 use crate::encoding::history::Bookmark;
 use crate::encoding::rdb::Snapshot;
@@ -95,7 +95,7 @@ impl Link {
         tracing::info!("loading the snapshot of {}", self.primary);
         self.follower.step_down()?;
         self.start_sync(wire, None);
-        let heading = line(wire)?;
+        let heading = read_line(wire)?;
         let mark = heading.strip_prefix("$EOF:").unwrap_or_default();
         let total = heading.strip_prefix('$').and_then(|length| length.parse().ok());
         (total.is_some() || mark.len() == 40).ok_or_else(|| refusal(&heading, "PSYNC"))?;

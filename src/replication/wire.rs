@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use tokio_rustls::rustls::pki_types::ServerName;
 use tokio_rustls::rustls::{ClientConfig, ClientConnection, StreamOwned};
 
-use crate::resp::{Protocol, Reply};
+use crate::resp::encode_request;
 use crate::settings::Peer;
 use crate::state::{Client, Endpoint, Part, Server};
 
@@ -23,8 +23,27 @@ const LONGEST_LINE: u64 = 4096;
 /// Reads the certificates, which may have been renewed since the last connection.
 pub type Tls = Arc<dyn Fn() -> Result<ClientConfig, String> + Send + Sync>;
 
-trait Socket: Read + Write + Send {}
+pub trait Socket: Read + Write + Send {}
 impl<T: Read + Write + Send> Socket for T {}
+
+/// Connecting and each write may take as long as `patience`, and each read as long as `spell`.
+pub fn dial(peer: &Peer, patience: Duration, spell: Duration) -> io::Result<TcpStream> {
+    let mut outcome = Err(io::Error::other("the host has no address"));
+    for address in (&*peer.host, peer.port).to_socket_addrs()? {
+        outcome = outcome.or_else(|_| TcpStream::connect_timeout(&address, patience));
+    }
+    let stream = outcome?;
+    stream.set_nodelay(true)?;
+    stream.set_read_timeout(Some(spell))?;
+    stream.set_write_timeout(Some(patience)).map(|()| stream)
+}
+
+pub fn secure(stream: TcpStream, peer: &Peer, tls: Option<&Tls>) -> io::Result<Box<dyn Socket>> {
+    let Some(configure) = tls else { return Ok(Box::new(stream)) };
+    let name = ServerName::try_from(peer.host.clone()).map_err(io::Error::other)?;
+    let connection = ClientConnection::new(configure().map_err(io::Error::other)?.into(), name);
+    Ok(Box::new(StreamOwned::new(connection.map_err(io::Error::other)?, stream)))
+}
 
 /// What the primary is told.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -60,26 +79,11 @@ impl Wire {
         primary: &Peer,
         tls: Option<&Tls>,
     ) -> io::Result<BufReader<Self>> {
-        let mut outcome = Err(io::Error::other("the host has no address"));
-        for address in (&*primary.host, primary.port).to_socket_addrs()? {
-            outcome = outcome.or_else(|_| TcpStream::connect_timeout(&address, CONNECTING));
-        }
-        let stream = outcome?;
-        stream.set_nodelay(true)?;
-        stream.set_read_timeout(Some(SPELL))?;
-        stream.set_write_timeout(Some(CONNECTING))?;
+        let stream = dial(primary, CONNECTING, SPELL)?;
         let [peer, local] = [stream.peer_addr()?, stream.local_addr()?].map(Endpoint::Tcp);
         let client = server.connect(peer, local, usize::MAX).ok_or(ErrorKind::QuotaExceeded)?;
         client.connection().part.get_or_init(|| Part::Primary);
-        let socket: Box<dyn Socket> = match tls {
-            None => Box::new(stream),
-            Some(configure) => {
-                let name = ServerName::try_from(primary.host.clone()).map_err(io::Error::other)?;
-                let connection =
-                    ClientConnection::new(configure().map_err(io::Error::other)?.into(), name);
-                Box::new(StreamOwned::new(connection.map_err(io::Error::other)?, stream))
-            }
-        };
+        let socket = secure(stream, primary, tls)?;
         let (server, now, report) = (server.clone(), Instant::now(), Report::Nothing);
         let wire = Self {
             socket,
@@ -97,11 +101,9 @@ impl Wire {
     }
 
     pub fn send(&mut self, words: &[&str]) -> io::Result<()> {
-        let mut request = Reply::new(self.server.keyspace.staging());
-        request.set_protocol(Protocol::Resp2);
-        request.array(words.len());
-        words.iter().for_each(|word| request.bulk(word));
-        self.write(request.chunk())
+        let mut request = Vec::new();
+        encode_request(words.iter().map(|word| word.as_bytes()), &mut request);
+        self.write(&request)
     }
 
     fn write(&mut self, mut bytes: &[u8]) -> io::Result<()> {
@@ -199,11 +201,12 @@ impl Read for Wire {
 }
 
 /// The next line that is not empty, without its end.
-pub(super) fn line(wire: &mut BufReader<Wire>) -> io::Result<String> {
+pub fn read_line(input: &mut impl BufRead) -> io::Result<String> {
     let mut bytes = Vec::new();
     while bytes.trim_ascii().is_empty() {
         bytes.clear();
-        wire.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut bytes)?;
+        let length = input.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut bytes)?;
+        (length > 0).ok_or_else(|| io::Error::other("it closed the connection"))?;
     }
     Ok(String::from_utf8_lossy(bytes.trim_ascii()).into())
 }
@@ -211,5 +214,5 @@ pub(super) fn line(wire: &mut BufReader<Wire>) -> io::Result<String> {
 /// Sends a command, and returns the line that answers it.
 pub(super) fn ask(wire: &mut BufReader<Wire>, words: &[&str]) -> io::Result<String> {
     wire.get_mut().send(words)?;
-    line(wire)
+    read_line(wire)
 }

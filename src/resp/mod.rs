@@ -13,4 +13,4 @@ mod spill;
 pub use output::Mark;
 pub use parser::{MAX_BULK_BYTES, MAX_REQUEST_BYTES, Parser, ProtocolError};
 pub use reply::{Open, Protocol, Reply};
-pub use request::{OwnedRequest, Request};
+pub use request::{OwnedRequest, Request, encode_request};

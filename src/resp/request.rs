@@ -104,3 +104,18 @@ impl<Word: AsRef<[u8]>> FromIterator<Word> for OwnedRequest {
         request
     }
 }
+
+/// Appends a request as a client sends it.
+pub fn encode_request<'w>(words: impl ExactSizeIterator<Item = &'w [u8]>, out: &mut Vec<u8>) {
+    let mut digits = itoa::Buffer::new();
+    let mut announce = |mark: u8, count: usize, out: &mut Vec<u8>| {
+        [&[mark], digits.format(count).as_bytes(), b"\r\n"]
+            .iter()
+            .for_each(|it| out.extend_from_slice(it));
+    };
+    announce(b'*', words.len(), out);
+    for word in words {
+        announce(b'$', word.len(), out);
+        [word, b"\r\n"].iter().for_each(|it| out.extend_from_slice(it));
+    }
+}

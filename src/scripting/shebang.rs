@@ -29,6 +29,14 @@ impl Flags {
         self.0 & 0b100 != 0
     }
 
+    pub fn forbids_cluster(self) -> bool {
+        self.0 & 0b1000 != 0
+    }
+
+    pub fn allows_many_slots(self) -> bool {
+        self.0 & 0b1_0000 != 0
+    }
+
     pub fn names(self) -> Vec<&'static str> {
         (0..).zip(NAMES).filter(|(bit, _)| self.0 >> bit & 1 != 0).map(|(_, name)| name).collect()
     }

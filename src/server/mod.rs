@@ -22,6 +22,7 @@ use std::time::Duration;
 
 use tokio::signal::unix::{SignalKind, signal};
 
+use crate::cluster::{self, Node};
 use crate::error::Error;
 use crate::keyspace::{Background, Keyspace, Policy};
 use crate::replication::{self, Steward};
@@ -41,7 +42,10 @@ pub fn run(settings: Settings) -> Result<(), String> {
     let tls = Acceptor::load(&settings.tls)?;
     let link_tls = tls::for_replication(&settings.tls)?;
     review(&settings)?;
-    let (server, mut background) = open(settings)?;
+    let membership = cluster::prepare(&settings)?;
+    let (mut server, mut background) = open(settings)?;
+    let join = |(store, address)| Node::join(&mut server, store, address, link_tls.clone());
+    let node = membership.map(join).transpose()?;
     resume(&server, &mut background)?;
     let unusable = |error| unusable(&server.settings, error);
     let mut alarms = dispatch::Alarms::new(server.clone());
@@ -59,7 +63,7 @@ pub fn run(settings: Settings) -> Result<(), String> {
 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     runtime
-        .and_then(|runtime| runtime.block_on(serve(&server, tls)))
+        .and_then(|runtime| runtime.block_on(serve(&server, tls, node)))
         .map_err(|error| error.to_string())?;
     replication::await_threads(&server);
     let backed_up = server.backups.finish();
@@ -102,7 +106,11 @@ fn unusable(settings: &Settings, error: Error) -> String {
     format!("cannot use the data directory {}: {error}", settings.dir.display())
 }
 
-async fn serve(server: &Arc<Server>, tls: Option<Arc<Acceptor>>) -> io::Result<()> {
+async fn serve(
+    server: &Arc<Server>,
+    tls: Option<Arc<Acceptor>>,
+    node: Option<Arc<Node>>,
+) -> io::Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut hangup = signal(SignalKind::hangup())?;
@@ -115,6 +123,7 @@ async fn serve(server: &Arc<Server>, tls: Option<Arc<Acceptor>>) -> io::Result<(
         env!("CARGO_PKG_VERSION"),
         server.settings.dir.display()
     );
+    node.as_ref().map(Node::start).transpose()?;
     supervisor::announce_ready();
     for thread in threads.iter().cycle() {
         tokio::select! {

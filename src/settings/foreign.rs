@@ -40,8 +40,7 @@ const WITHOUT_EFFECT: &str = "
 
     cluster-allow-pubsubshard-when-down cluster-allow-reads-when-down
     cluster-allow-replica-migration cluster-announce-bus-port cluster-announce-hostname
-    cluster-announce-human-nodename cluster-announce-ip cluster-announce-port
-    cluster-announce-tls-port cluster-compatibility-sample-ratio cluster-config-file
+    cluster-announce-human-nodename cluster-compatibility-sample-ratio cluster-config-file
     cluster-link-sendbuf-limit cluster-migration-barrier cluster-node-timeout cluster-port
     cluster-preferred-endpoint-type cluster-replica-no-failover cluster-replica-validity-factor
     cluster-require-full-coverage cluster-slave-no-failover cluster-slave-validity-factor
@@ -57,7 +56,6 @@ const DATA_FILES: [&str; 3] = ["dbfilename", "appendfilename", "appenddirname"];
 /// Names, the values that ask for nothing, and why any other cannot be passed over.
 const GUARDS: &[(&str, &[&str], &str)] = &[
     ("rename-command", &[], "the command would keep its name; deny it with an ACL rule instead"),
-    ("cluster-enabled", &["no"], "there is no cluster mode"),
     ("sentinel", &[], "Cinnabar cannot be a Sentinel"),
     ("loadmodule", &[], "modules cannot be loaded; Bloom filters and CL.THROTTLE are built in"),
     ("socket-mark-id", &["0"], "sockets are not marked, so firewall rules would not match"),

@@ -4,12 +4,14 @@
 //! `CONFIG` all derive from that. A later value replaces an earlier one, and the command line
 //! comes after the file.
 
+mod cluster;
 mod command_line;
 mod declarations;
 mod events;
 mod file;
 mod foreign;
 mod output_limits;
+mod pem;
 mod replace;
 mod replication;
 mod rewrite;
@@ -21,10 +23,12 @@ mod values;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::path::{Path, PathBuf};
 
+pub use cluster::Cluster;
 pub use command_line::{Invocation, from_command_line};
 use declarations::Setting;
 pub use events::{Class, Events};
 pub use output_limits::{BufferLimit, OutputLimits};
+pub use pem::PemFile;
 pub use replace::replace_file;
 pub use replication::{Peer, Replication};
 pub use rewrite::UserLines;
@@ -84,6 +88,7 @@ pub struct Settings {
     remembered: [u32; 4],
 
     pub replication: Replication,
+    pub cluster: Cluster,
 
     // Monitoring
     pub loglevel: LevelFilter,
@@ -164,6 +169,7 @@ impl Default for Settings {
             remembered: declarations::REMEMBERED,
 
             replication: Replication::default(),
+            cluster: Cluster::default(),
 
             loglevel: LevelFilter::INFO,
             logfile: None,
@@ -204,7 +210,8 @@ impl Settings {
             fsync: self.appendfsync,
             packed_limit: self.packed_max_bytes,
             clock: Clock::System,
-            is_replica: self.replication.primary.is_some(),
+            // A node writes nothing until it knows its role.
+            is_replica: self.replication.primary.is_some() || self.cluster.is_enabled(),
         }
     }
 

@@ -44,6 +44,15 @@ pub struct Replication {
     pub least_replicas: u32,
 }
 
+impl Replication {
+    /// The request that signs in to another server, if one is needed.
+    pub fn sign_in(&self) -> Option<Vec<&str>> {
+        let words =
+            ["AUTH", &self.user, &self.password].into_iter().filter(|word| !word.is_empty());
+        (!self.password.is_empty()).then(|| words.collect())
+    }
+}
+
 impl Default for Replication {
     fn default() -> Self {
         Self {

@@ -66,7 +66,8 @@ fn errors_name_the_line_and_the_cause() {
         (b"# old Mac\rport 1", "a carriage return without a line feed"),
         (b"rename-command FLUSHALL \"\"", "rename-command cannot be honoured"),
         (b"SlaveOf 10.0.0.1:6379", "invalid replicaof '10.0.0.1:6379': expected a host and a port"),
-        (b"cluster-enabled yes", "cluster-enabled cannot be honoured"),
+        (b"cluster-etcd 10.0.0.5:2379", "expected URLs such as"),
+        (b"cluster-etcd http://ann:secret@host", "invalid cluster-etcd: a password belongs"),
         (b"loadmodule a.so", "loadmodule cannot be honoured"),
         (b"include /no/such.conf", "cannot read /no/such.conf"),
         (b"dir \"a", "unbalanced quotes"),
@@ -89,7 +90,7 @@ fn stray_arguments_are_refused() {
 fn settings_of_redis_that_mean_nothing_are_named() {
     let text = "hz 5\nsave 60 1\nsave 9 9\nappendonly no\ncluster-enabled no\ndaemonize no";
     let mut settings = from_file(text).unwrap();
-    assert_eq!(settings.without_effect(), ["appendonly", "cluster-enabled", "hz", "save"]);
+    assert_eq!(settings.without_effect(), ["appendonly", "hz", "save"]);
     assert_eq!(settings.change("appendonly", "yes"), Ok(()));
     assert!(settings.change("appendonly", "no").is_err() && settings.change("hz", "5").is_err());
 }

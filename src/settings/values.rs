@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use super::Address;
+use super::{Address, Peer};
 
 pub(super) const YES_OR_NO: &[(&str, bool)] = &[("yes", true), ("no", false)];
 const UNITS: [(&str, usize); 8] = [
@@ -85,4 +85,10 @@ pub(super) fn show_path(path: &Option<PathBuf>) -> String {
 pub(super) fn keep(text: &str, value: &mut String) -> Result<(), String> {
     text.clone_into(value);
     Ok(())
+}
+
+/// An empty host is none.
+pub(super) fn host(text: &str, value: &mut String) -> Result<(), String> {
+    require(text.is_empty() || Peer::is_host(text.as_bytes()), "expected a host")?;
+    keep(text, value)
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::acl::{Identity, Rollback};
+use super::cluster::Admission;
 use super::stats::Meter;
 use super::{
     Activity, Block, Connection, Endpoint, Handshake, Migration, Registry, Scope, Scripting,
@@ -67,6 +68,12 @@ pub struct Client {
     pub meter: Meter,
     pub migration: Migration,
     pub handshake: Option<Box<Handshake>>,
+    /// On a node of a cluster, while a batch of its commands runs.
+    pub admission: Option<Admission>,
+    /// The version of the cluster's map that its last batch went by.
+    pub(super) map_version: u64,
+    /// It has sent `READONLY`.
+    pub reads_replicas: bool,
     pub monitoring: bool,
     /// The running command was called by a script.
     pub in_script: bool,
@@ -104,6 +111,9 @@ impl Client {
             meter: Meter::default(),
             migration: Migration::default(),
             handshake: None,
+            admission: None,
+            map_version: 0,
+            reads_replicas: false,
             monitoring: false,
             in_script: false,
             no_evict: false,

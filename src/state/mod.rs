@@ -8,6 +8,7 @@ mod backups;
 mod channels;
 mod chore;
 mod client;
+pub mod cluster;
 mod endpoint;
 mod hold;
 mod interests;

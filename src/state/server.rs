@@ -7,11 +7,13 @@ use parking_lot::Mutex;
 use tokio::sync::SetOnce;
 
 use super::acl::Acl;
+use super::cluster::Cluster;
 use super::stats::Stats;
 use super::{
     Backups, Channels, Chore, Client, Endpoint, Hold, Interests, Limits, Monitors, Registry,
     Replication, Scope, Totals, Trackers,
 };
+use crate::encoding::history::random_id;
 use crate::error::Result;
 use crate::keyspace::{KeyChange, Keyspace, Lapse, Txn};
 use crate::logging;
@@ -29,6 +31,7 @@ pub struct Server {
     pub monitors: Monitors,
     pub hold: Hold,
     pub replication: Replication,
+    pub cluster: Option<Arc<Cluster>>,
     pub backups: Backups,
     pub compactions: Chore,
     pub stats: Stats,
@@ -57,6 +60,7 @@ impl Server {
             monitors: Monitors::default(),
             hold: Hold::default(),
             replication: Replication::new(settings.replication.clone(), keyspace.clone()),
+            cluster: None,
             backups: Backups::new(&settings),
             compactions: Chore::default(),
             stats: Stats::new(&settings),
@@ -74,7 +78,7 @@ impl Server {
             acl,
             limits,
             started: Instant::now(),
-            run_id: (0..40).map(|_| fastrand::digit(16)).collect(),
+            run_id: random_id(),
             shutdown: SetOnce::new(),
         }
     }
@@ -84,6 +88,11 @@ impl Server {
         let client = self.clients.admit(peer, local, limit)?;
         self.acl.sign_out(client.connection());
         Some(client)
+    }
+
+    /// As `INFO` and `HELLO` name it.
+    pub fn mode(&self) -> &'static str {
+        if self.cluster.is_some() { "cluster" } else { "standalone" }
     }
 
     /// Reads a part of [`Self::current_settings`] without copying the rest.
@@ -179,7 +188,9 @@ impl Server {
 
     /// Returns how many subscriptions of this server's the message went to.
     pub fn publish(&self, scope: Scope, channel: &[u8], payload: &[u8], is_relayed: bool) -> usize {
-        if is_relayed && self.replication.has_replicas() {
+        if let Some(cluster) = self.cluster.as_ref().filter(|_| scope == Scope::Channel) {
+            cluster.broadcast(channel, payload);
+        } else if is_relayed && self.replication.has_replicas() {
             self.keyspace.relay(scope == Scope::Shard, channel, payload);
         }
         self.channels.publish(scope, channel, payload)

@@ -25,7 +25,7 @@ pub const TOOL: Tool = Tool {
     run,
 };
 
-fn run(Request { operands, switches, settings }: Request) -> Result<(), String> {
+fn run(Request { operands, switches, settings, .. }: Request) -> Result<(), String> {
     let (path, directory, with_filters) = (&operands[0], settings.dir.clone(), switches.is_empty());
     if !Keyspace::exists(&directory) {
         return Err(format!("{} is not a data directory", directory.display()));

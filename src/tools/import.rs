@@ -29,7 +29,7 @@ pub const TOOL: Tool = Tool {
     run,
 };
 
-fn run(Request { operands, switches, settings }: Request) -> Result<(), String> {
+fn run(Request { operands, switches, settings, .. }: Request) -> Result<(), String> {
     let (path, directory) = (&operands[0], settings.dir.clone());
     let (source, size) =
         open(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;

@@ -82,8 +82,11 @@ fn each_command_is_described_as_in_redis() {
         let expected = expected.get(&name).map_or("no such command", String::as_str);
         (expected != actual).then(|| format!("{name}\n  expected {expected}\n  received {actual}"))
     };
-    let is_extra =
-        |name: &str| name.starts_with("bf.") || matches!(name, "cl.throttle" | "compact");
+    let is_extra = |name: &str| {
+        name.starts_with("bf.")
+            || name.starts_with("node")
+            || matches!(name, "cl.throttle" | "compact")
+    };
     let core = table(server.port).into_iter().filter(|(name, _)| !is_extra(name));
     let differences: Vec<_> = core.filter_map(describe).collect();
     assert!(differences.is_empty(), "{}", differences.join("\n"));

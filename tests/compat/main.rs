@@ -5,6 +5,7 @@ mod support;
 
 mod access;
 mod clients;
+mod cluster;
 mod command_table;
 mod configuration;
 mod conversations;

@@ -4,11 +4,12 @@ use std::fs;
 use std::path::Path;
 
 /// From the top down. A layer may use those after it.
-const LAYERS: [&str; 16] = [
+const LAYERS: [&str; 17] = [
     "main",
     "lib",
     "tools",
     "server",
+    "cluster",
     "replication",
     "dispatch",
     "commands",

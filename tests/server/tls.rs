@@ -5,7 +5,6 @@ use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, TcpStream};
 use std::sync::Arc;
 
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use rustix::process::{Pid, Signal, kill_process};
 use tokio_rustls::rustls::pki_types::PrivateKeyDer;
 use tokio_rustls::rustls::version::{TLS12, TLS13};
@@ -14,29 +13,12 @@ use tokio_rustls::rustls::{
 };
 
 use crate::access::{ask, await_blocked};
+use crate::support::certificates::{Authority, Credentials};
 use crate::support::client::{Client, encode};
 use crate::support::process::{Server, free_port, wait_for};
 use crate::support::stopped_cinnabar;
 
 type Stream = StreamOwned<ClientConnection, TcpStream>;
-type Credentials = (rcgen::Certificate, KeyPair);
-
-struct Authority(CertifiedIssuer<'static, KeyPair>);
-
-impl Authority {
-    fn new() -> Self {
-        let mut parameters = CertificateParams::default();
-        parameters.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        Self(CertifiedIssuer::self_signed(parameters, KeyPair::generate().unwrap()).unwrap())
-    }
-
-    fn issue(&self, name: &str) -> Credentials {
-        let (mut parameters, key) =
-            (CertificateParams::new([name.into()]).unwrap(), KeyPair::generate().unwrap());
-        parameters.distinguished_name.push(DnType::CommonName, name);
-        (parameters.signed_by(&key, &self.0).unwrap(), key)
-    }
-}
 
 struct Site {
     server: Server,

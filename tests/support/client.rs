@@ -98,12 +98,16 @@ pub struct Client {
 
 impl Client {
     pub fn connect(port: u16) -> Self {
-        let stream = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).expect("connect");
+        Self::try_connect(port).expect("connect")
+    }
+
+    pub fn try_connect(port: u16) -> io::Result<Self> {
+        let stream = TcpStream::connect((Ipv4Addr::LOCALHOST, port))?;
         let patience = Some(Duration::from_secs(120));
         stream.set_nodelay(true).expect("set TCP_NODELAY");
         stream.set_read_timeout(patience).expect("set a timeout");
         stream.set_write_timeout(patience).expect("set a timeout");
-        Self { stream: BufReader::with_capacity(64 << 10, stream), unsent: Vec::new() }
+        Ok(Self { stream: BufReader::with_capacity(64 << 10, stream), unsent: Vec::new() })
     }
 
     /// The socket, for bytes that are not a well-formed request.

@@ -1,7 +1,9 @@
 //! What the test programs share. Each of them uses only a part of it.
 #![allow(dead_code)]
 
+pub mod certificates;
 pub mod client;
+pub mod cluster;
 pub mod normalize;
 pub mod notation;
 pub mod process;

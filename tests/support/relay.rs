@@ -13,6 +13,7 @@ struct Controls {
     /// The bytes that may still come back from the target before a connection is cut.
     allowance: AtomicI64,
     is_stalled: AtomicBool,
+    is_severed: AtomicBool,
     is_closed: AtomicBool,
 }
 
@@ -26,7 +27,8 @@ impl Relay {
         let port = free_port();
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).expect("listen");
         let (allowance, is_stalled, is_closed) = (i64::MAX.into(), false.into(), false.into());
-        let controls = Arc::new(Controls { allowance, is_stalled, is_closed });
+        let controls =
+            Arc::new(Controls { allowance, is_stalled, is_severed: false.into(), is_closed });
         let shared = controls.clone();
         thread::spawn(move || {
             for near in listener.incoming().flatten().take_while(|_| !shared.is_closed.load(SeqCst))
@@ -35,7 +37,7 @@ impl Relay {
                 for (from, to, is_back) in [(&near, &far, false), (&far, &near, true)] {
                     let (from, to) = (from.try_clone().unwrap(), to.try_clone().unwrap());
                     let controls = shared.clone();
-                    thread::spawn(move || pass(from, to, is_back.then_some(&*controls)));
+                    thread::spawn(move || pass(from, to, &controls, is_back));
                 }
             }
         });
@@ -47,16 +49,25 @@ impl Relay {
         self.controls.allowance.store(bytes, SeqCst);
     }
 
+    /// Drops all that either side sends, without telling them, or stops doing so.
+    pub fn sever(&self, is_severed: bool) {
+        self.controls.is_severed.store(is_severed, SeqCst);
+    }
+
     /// Holds back what the target sends, or lets it go on.
     pub fn stall(&self, is_stalled: bool) {
         self.controls.is_stalled.store(is_stalled, SeqCst);
     }
 }
 
-fn pass(mut from: TcpStream, mut to: TcpStream, controls: Option<&Controls>) {
+fn pass(mut from: TcpStream, mut to: TcpStream, all: &Controls, is_back: bool) {
+    let controls = is_back.then_some(all);
     let mut buffer = vec![0; 64 << 10];
     to.set_nodelay(true).ok();
     while let Ok(length @ 1..) = from.read(&mut buffer) {
+        if all.is_severed.load(SeqCst) {
+            continue;
+        }
         while controls.is_some_and(|it| it.is_stalled.load(SeqCst)) {
             thread::sleep(Duration::from_millis(1));
         }

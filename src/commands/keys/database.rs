@@ -59,6 +59,7 @@ fn flush(call: &mut Call, databases: impl IntoIterator<Item = u8>) -> Result<()>
 }
 
 fn swapdb(call: &mut Call) -> Result<()> {
+    call.require_standalone("ERR SWAPDB is not allowed in cluster mode")?;
     let first = call.args.integer_in_or(C_INT, Error::fixed("ERR invalid first DB index"))?;
     let second = call.args.integer_in_or(C_INT, Error::fixed("ERR invalid second DB index"))?;
     call.txn.swap_databases(existing(first)?, existing(second)?)?;

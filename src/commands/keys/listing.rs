@@ -3,12 +3,12 @@
 //! These commands lock no key, so a key that another client creates or deletes meanwhile may or
 //! may not be seen.
 
+use crate::commands::cluster::slot_of_pattern;
 use crate::commands::scan_options::{self, ScanOptions};
 use crate::commands::{Call, Command, Cost};
 use crate::encoding::header::Kind;
-use crate::encoding::keys::{self, HASH_BITS};
+use crate::encoding::keys::{self, HASH_BITS, Slots};
 use crate::error::Result;
-use crate::keyspace::Txn;
 use crate::pattern;
 
 #[rustfmt::skip]
@@ -44,9 +44,10 @@ fn scan(call: &mut Call) -> Result<()> {
         kind_name.is_none_or(|name: &[u8]| name.eq_ignore_ascii_case(kind.name().as_bytes()))
     };
     let (mut names, mut bytes, mut remaining) = (Vec::new(), 0, options.count);
+    let slots = call.client.listed_slots();
     loop {
         let batch = remaining.min(BATCH);
-        cursor = call.txn.scan_keys(cursor, batch, |name, header| {
+        cursor = call.txn.scan_slots(&slots, cursor, batch, |name, header, _| {
             if is_wanted(header.kind) && options.matches(name) {
                 bytes += name.len() + size_of::<Vec<u8>>();
                 names.push(name.to_vec());
@@ -65,15 +66,24 @@ fn scan(call: &mut Call) -> Result<()> {
 }
 
 fn keys(call: &mut Call) -> Result<()> {
-    let pattern = call.args.bytes()?;
+    let (pattern, slots) = (call.args.bytes()?, call.client.listed_slots());
     let (open, mut count) = (call.reply.open(), 0);
     let mut found = |name: &[u8]| {
         call.reply.bulk(name);
         count += 1;
     };
     if pattern.iter().any(|byte| b"*?[\\".contains(byte)) {
-        for_each_match(call.txn, pattern, found)?;
-    } else {
+        // A hash tag at the start of the pattern spares the other slots.
+        let tagged = slot_of_pattern(pattern).map(|slot| slot..slot + 1);
+        let held = |it: &Slots| slots.iter().any(|range| range.contains(&it.start));
+        let slots =
+            tagged.map_or_else(|| slots.clone(), |it| Vec::from_iter(Some(it).filter(held)));
+        call.txn.scan_slots(&slots, 0, usize::MAX, |name, _, _| {
+            if pattern::matches(pattern, name) {
+                found(name);
+            }
+        })?;
+    } else if slots.iter().any(|range| range.contains(&keys::slot(pattern))) {
         let key = call.txn.lock(pattern)?;
         call.txn.leave_untouched(key);
         call.txn.header(key).inspect(|_| found(pattern));
@@ -82,42 +92,29 @@ fn keys(call: &mut Call) -> Result<()> {
     Ok(())
 }
 
-fn for_each_match(txn: &mut Txn, pattern: &[u8], mut found: impl FnMut(&[u8])) -> Result<()> {
-    let mut cursor = 0;
-    loop {
-        cursor = txn.scan_keys(cursor, BATCH, |name, _| {
-            if pattern::matches(pattern, name) {
-                found(name);
-            }
-        })?;
-        if cursor == 0 {
-            return Ok(());
-        }
-    }
-}
-
 fn randomkey(call: &mut Call) -> Result<()> {
     let (seed, has_many) =
         (call.txn.seed(), call.txn.census(call.txn.database()).keys > NEIGHBOURS as i64);
     let start = if has_many { fastrand::u64(..) } else { 0 };
-    let mut names = following(call.txn, start, NEIGHBOURS)?;
+    let mut names = following(call, start, NEIGHBOURS)?;
     // Hash tags can put all keys in a few slots, whose first keys would then be all that is found.
     if let Some(first) = names.first().map(|name| keys::position(seed, name))
         && has_many
         && first >> HASH_BITS != start >> HASH_BITS
     {
-        names = following(call.txn, first ^ fastrand::u64(..1 << HASH_BITS), NEIGHBOURS)?;
+        names = following(call, first ^ fastrand::u64(..1 << HASH_BITS), NEIGHBOURS)?;
     }
     call.reply.optional_bulk(fastrand::choice(names));
     Ok(())
 }
 
 /// About `count` names from position `start` on, going round from the last key to the first.
-fn following(txn: &mut Txn, start: u64, count: usize) -> Result<Vec<Vec<u8>>> {
-    let mut names = Vec::new();
-    txn.scan_keys(start, count, |name, _| names.push(name.to_vec()))?;
+fn following(call: &mut Call, start: u64, count: usize) -> Result<Vec<Vec<u8>>> {
+    let (mut names, slots) = (Vec::new(), call.client.listed_slots());
+    call.txn.scan_slots(&slots, start, count, |name, _, _| names.push(name.to_vec()))?;
     if start > 0 && names.len() < count {
-        txn.scan_keys(0, count - names.len(), |name, _| names.push(name.to_vec()))?;
+        call.txn
+            .scan_slots(&slots, 0, count - names.len(), |name, _, _| names.push(name.to_vec()))?;
     }
     Ok(names)
 }

@@ -71,6 +71,9 @@ fn copy(call: &mut Call) -> Result<()> {
             replace = true;
         } else if call.args.accept("DB") {
             database = database::index(&mut call.args)?;
+            if database != 0 {
+                call.require_standalone("ERR DB index is out of range")?;
+            }
         } else {
             return Err(Error::SYNTAX);
         }
@@ -87,6 +90,7 @@ fn copy(call: &mut Call) -> Result<()> {
 
 /// The records of a large value carry their database in their keys, so they are copied.
 fn move_key(call: &mut Call) -> Result<()> {
+    call.require_standalone("ERR MOVE is not allowed in cluster mode")?;
     let (name, database) = (call.args.bytes()?, database::index(&mut call.args)?);
     let (from, to) = (call.txn.lock(name)?, call.txn.lock_in(database, name)?);
     let moved = try_copy(call.txn, from, to, false)? && call.txn.delete(from);

@@ -25,10 +25,15 @@ pub fn check_bars(call: &Call, command: &Command) -> Result<()> {
     queued.try_for_each(|it| check(call.server, lookup(it.request())?, it.request()))
 }
 
+/// A script that declares no flags is not known to write until it does.
+pub fn is_declared_write(server: &Server, command: &Command, request: Request) -> bool {
+    let flags = || declared_flags(server, command, request);
+    command.is_write() || (command.may_nest() && flags().is_some_and(|it| !it.forbids_writes()))
+}
+
 fn check(server: &Server, command: &Command, request: Request) -> Result<()> {
     let (bars, flags) = (&server.replication, declared_flags(server, command, request));
-    let writes =
-        command.is_write() || (command.may_nest() && flags.is_some_and(|it| !it.forbids_writes()));
+    let writes = is_declared_write(server, command, request);
     let is_script = command.flags.has(Flag::SkipMonitor);
     let allows_stale = if is_script {
         flags.is_some_and(|it| it.allows_stale())

@@ -72,6 +72,7 @@ fn psync(call: &mut Call) -> Result<()> {
             "ERR only Cinnabar can be a replica of Cinnabar; redis-cli --rdb copies its data",
         ));
     } else if takes_over {
+        call.require_standalone(super::role::NO_FAILOVER)?;
         end.ok_or(Error::fixed("ERR PSYNC FAILOVER replid must match my replid."))?;
         call.txn.require_solitude()?;
         server.follow(None)?;

@@ -26,6 +26,9 @@ pub const COMMANDS: &[Command] = &[
     following(Command::new("slaveof", 3, replicaof)),
 ];
 
+pub(super) const NO_FAILOVER: &str =
+    "ERR FAILOVER not allowed in cluster mode. Use CLUSTER FAILOVER command instead.";
+
 const fn following(command: Command) -> Command {
     command
         .admin()
@@ -43,6 +46,7 @@ fn peer(args: &mut Args, bad_port: Error) -> Result<Peer> {
 }
 
 fn replicaof(call: &mut Call) -> Result<()> {
+    call.require_standalone("ERR REPLICAOF not allowed in cluster mode.")?;
     call.txn.require_solitude()?;
     let (server, mut words) = (call.server, call.args);
     let status = server.replication.read(Status::clone);
@@ -67,6 +71,7 @@ fn replicaof(call: &mut Call) -> Result<()> {
 }
 
 fn failover(call: &mut Call) -> Result<()> {
+    call.require_standalone(NO_FAILOVER)?;
     call.txn.require_solitude()?;
     let (server, args) = (call.server, &mut call.args);
     let status = server.replication.read(Status::clone);

@@ -108,7 +108,7 @@ fn run(call: &mut Call, script: &Script, inputs: Inputs, read_only: bool) -> Res
     // An earlier part of a transaction may have written.
     let is_admitted = script.flags.is_some() || call.txn.has_real_changes();
     Caller { call, read_only, is_admitted }
-        .run(inputs, |scripts, host| scripts.evaluate(host, script, inputs))
+        .run(inputs, script.flags, |scripts, host| scripts.evaluate(host, script, inputs))
 }
 
 fn load(call: &mut Call) -> Result<()> {

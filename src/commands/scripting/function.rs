@@ -77,8 +77,11 @@ fn fcall(call: &mut Call, must_only_read: bool) -> Result<()> {
     if must_only_read && !read_only {
         return Err(WRITE_FLAG);
     }
-    let outcome = Caller { call, read_only, is_admitted: true }
-        .run(inputs, |scripts, host| scripts.call(host, found, inputs));
+    let outcome = Caller { call, read_only, is_admitted: true }.run(
+        inputs,
+        Some(found.1.flags),
+        |scripts, host| scripts.call(host, found, inputs),
+    );
     if let Ok(()) | Err(Error::Reply(_)) = outcome {
         require_current(call, found.0)?;
     }

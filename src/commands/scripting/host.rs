@@ -1,12 +1,13 @@
 //! What a running script may do with the command that it is part of.
 
+use crate::commands::cluster::{admit_script, route_scripted};
 use crate::commands::flags::Flag;
 use crate::commands::replication::check_scripted;
 use crate::commands::{Call, Command, NO_ROOM, acl, debug, table};
 use crate::error::{Error, Obstacle, Result};
 use crate::keyspace::{Room, Txn};
 use crate::resp::{Reply, Request};
-use crate::scripting::{Host, Inputs, Scripts};
+use crate::scripting::{Flags, Host, Inputs, Scripts};
 
 /// How many busy keys a command remembers.
 const MOST_CONTENDED: usize = 1024;
@@ -25,10 +26,12 @@ impl Caller<'_, '_> {
     pub fn run(
         mut self,
         inputs: Inputs,
+        flags: Option<Flags>,
         script: impl FnOnce(&Scripts, &mut dyn Host) -> Result<()>,
     ) -> Result<()> {
         let call = &mut *self.call;
         let (server, database) = (call.server, call.client.database);
+        admit_script(call, flags, inputs.keys.get(0))?;
         call.txn.make_atomic();
         call.txn.spend(10)?;
         // A script that finds a key busy late has wasted its work, and could do so for ever.
@@ -85,7 +88,10 @@ impl Host for Caller<'_, '_> {
             return Err(Error::reply([b"ERR ACL failure in script: ", &*cause].concat()));
         } else if self.read_only && (command.is_write() || HAVE_EFFECTS.contains(&command.name())) {
             return Err(Error::fixed("ERR Write commands are not allowed from read-only scripts."));
-        } else if self.call.server.replication.has_bars() {
+        } else if self.call.client.admission.is_some() {
+            route_scripted(self.call, command, request)?;
+        }
+        if self.call.server.replication.has_bars() {
             check_scripted(self.call, command, self.is_admitted)?;
         }
         if !self.is_admitted && command.is_write() {

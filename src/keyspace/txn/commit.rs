@@ -220,7 +220,13 @@ impl Txn {
                 *alarm = alarm.map(|time| time.max(self.watermark));
             }
         }
+        let old_object = held.committed.and_then(|it| it.object).filter(|_| !held.replaced);
+        let taken = held.header.and_then(|it| it.object).filter(|&id| Some(id) != old_object);
         self.introduce(key);
+        if let Some(id) = taken {
+            self.subject.1 = id;
+            Effect::Object(id).encode(&mut self.frame);
+        }
         let record = self.log_header(key);
         let held = &self.held[key.0];
         let mut change = census(held.header);

@@ -6,7 +6,7 @@ use super::commit::census;
 use super::{Held, Txn};
 use crate::encoding::frame::Effect;
 use crate::encoding::header::Header;
-use crate::encoding::keys::{self, Area, DatabaseId, Object};
+use crate::encoding::keys::{self, Area, DatabaseId, EVERY_SLOT, Object, Slots};
 use crate::encoding::metadata::{Census, DATABASES};
 use crate::error::{Error, Obstacle, Result};
 use crate::keyspace::Direction;
@@ -54,35 +54,58 @@ impl Txn {
     /// the next cursor, which is 0 at the end.
     pub fn scan_keys(
         &mut self,
-        mut cursor: u64,
-        count: usize,
-        mut visit: impl FnMut(&[u8], Header),
-    ) -> Result<u64> {
-        self.require_disk()?;
-        let mut left = count.max(1);
-        loop {
-            let next = self.list(cursor, left.min(LARGEST_STEP), |name, header| {
-                left = left.saturating_sub(1);
-                visit(name, header);
-            })?;
-            self.breathe();
-            match next {
-                Some(next) if left > 0 => cursor = next,
-                _ => return Ok(next.unwrap_or(0)),
-            }
-        }
-    }
-
-    /// Visits up to about `count` keys, and returns the position of the next if there may be one.
-    fn list(
-        &self,
         cursor: u64,
         count: usize,
         mut visit: impl FnMut(&[u8], Header),
+    ) -> Result<u64> {
+        self.scan_slots(&EVERY_SLOT, cursor, count, |name, header, _| visit(name, header))
+    }
+
+    /// The same within some slots, which must be in order, and with each key's payload. A key that
+    /// the transaction has changed comes without that.
+    pub fn scan_slots(
+        &mut self,
+        slots: &[Slots],
+        mut cursor: u64,
+        count: usize,
+        mut visit: impl FnMut(&[u8], Header, &[u8]),
+    ) -> Result<u64> {
+        self.require_disk()?;
+        let mut left = count.max(1);
+        for range in slots {
+            let until = keys::slot_start(range.end);
+            cursor = keys::slot_start(range.start).map_or(cursor, |start| start.max(cursor));
+            while until.is_none_or(|until| cursor < until) {
+                if left == 0 {
+                    return Ok(cursor);
+                }
+                let next =
+                    self.list(cursor, until, left.min(LARGEST_STEP), |name, header, payload| {
+                        left = left.saturating_sub(1);
+                        visit(name, header, payload);
+                    })?;
+                self.breathe();
+                let Some(next) = next else { return Ok(0) };
+                cursor = next;
+            }
+        }
+        Ok(0)
+    }
+
+    /// Visits up to about `count` keys before `until`, and returns the position of the next if there
+    /// may be one.
+    fn list(
+        &self,
+        cursor: u64,
+        until: Option<u64>,
+        count: usize,
+        mut visit: impl FnMut(&[u8], Header, &[u8]),
     ) -> Result<Option<u64>> {
         let database = self.databases[usize::from(self.database)];
         // Memory comes first: a key that leaves it meanwhile has reached RocksDB by then.
-        let Recent { mut records, end } = self.recent(database, cursor, count);
+        let Recent { mut records, end } = self.recent(database, cursor, until, count);
+        let end = end.into_iter().chain(until).min();
+        records.retain(|&(position, _)| end.is_none_or(|end| position < end));
         let in_step =
             |held: &&Held| held.position >= cursor && end.is_none_or(|it| held.position < it);
         // The sort is stable, so the transaction's own changes come first and are kept.
@@ -107,7 +130,7 @@ impl Txn {
                 return Ok(false);
             }
             (seen, previous) = (seen + 1, position);
-            visit(name, header);
+            visit(name, header, payload);
             Ok::<_, Error>(true)
         };
         let mut recent = records.iter().map(|(at, it)| (*at, it.name(), it.value())).peekable();
@@ -128,10 +151,17 @@ impl Txn {
     }
 
     /// Looks through as many shards as are likely to hold `count` keys.
-    fn recent(&self, database: DatabaseId, cursor: u64, count: usize) -> Recent {
+    fn recent(
+        &self,
+        database: DatabaseId,
+        cursor: u64,
+        until: Option<u64>,
+        count: usize,
+    ) -> Recent {
         let keys = self.keyspace.ledger.lock().census(database).keys.max(1) as usize;
         let first = shard_of(cursor);
-        let shards = first..SHARDS.min(first + 1 + 2 * count * SHARDS / keys);
+        let last = until.map_or(SHARDS - 1, |until| shard_of(until - 1));
+        let shards = first..1 + last.min(first + 2 * count * SHARDS / keys);
         let end = (shards.end < SHARDS).then(|| start_of(shards.end));
         let mut records: Vec<(u64, Record)> = Vec::new();
         for index in shards {

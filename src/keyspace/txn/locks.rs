@@ -86,6 +86,14 @@ impl Txn {
         self.lock_in(self.database, name)
     }
 
+    /// A key's cluster slot, for a command that is about to lock it. `name` must outlast the command.
+    #[inline]
+    pub fn slot_of(&mut self, name: &[u8]) -> u16 {
+        let known = self.expected.filter(|expected| expected.is(name));
+        let placed = self.expected.insert(known.unwrap_or_else(|| self.keyspace.place(name)));
+        (placed.position >> keys::HASH_BITS) as u16
+    }
+
     /// Locking a key twice gives the same handle. An expired key is absent.
     pub fn lock_in(&mut self, database: u8, name: &[u8]) -> Result<Key> {
         self.lock_for(Purpose::Use, database, name)
@@ -275,7 +283,7 @@ impl Txn {
     }
 
     #[cold]
-    fn expire(&mut self, key: Key) {
+    pub(super) fn expire(&mut self, key: Key) {
         if self.degraded || self.is_read_only() {
             self.held[key.0].header = None;
         } else {

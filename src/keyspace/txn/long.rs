@@ -3,19 +3,18 @@
 //! They commit in slices. A result is built under a scratch key, which no one else can see, and
 //! published by a rename. A change in place logs the command that would finish it.
 
-use std::ops::ControlFlow;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use super::{Held, Key, Txn};
-use crate::encoding::keys::{self, Area, DatabaseId, KeyBuffer, SYSTEM, Space};
+use super::{Held, Key, RecordCursor, Txn};
+use crate::encoding::keys::{self, Area, DatabaseId, SYSTEM};
 use crate::encoding::metadata::{self, Intent};
 use crate::error::{Error, Obstacle, Result};
 use crate::keyspace::changes::Changes;
 use crate::keyspace::eviction::Quota;
 use crate::keyspace::record::Record;
 use crate::keyspace::tier::hash;
-use crate::keyspace::{Direction, Pressure, Reach, Sorter, Span};
+use crate::keyspace::{Pressure, Reach, Sorter};
 
 /// The bytes of changes that make a slice.
 pub(super) const SLICE: usize = 256 << 10;
@@ -219,26 +218,22 @@ impl Txn {
             *self.payload_mut(copy) = payload;
             if header.object.is_some() {
                 self.spread(copy);
-                Space::ALL.into_iter().try_for_each(|space| self.copy_space(from, copy, space))?;
+                self.copy_records(from, copy)?;
             }
         }
         self.rename(copy, to);
         Ok(())
     }
 
-    fn copy_space(&mut self, from: Key, to: Key, space: Space) -> Result<()> {
-        let mut start = Some(KeyBuffer::new());
-        while let Some(first) = start.take() {
-            let mut batch = Changes::default();
-            self.scan(from, space, Span::from(&first), Direction::Forward, 0, |member, value| {
-                if batch.size() >= SLICE / 4 {
-                    start = Some(member.into());
-                    return Ok(ControlFlow::Break(()));
-                }
+    fn copy_records(&mut self, from: Key, to: Key) -> Result<()> {
+        let mut cursor = Some(RecordCursor::default());
+        while let Some(start) = cursor {
+            let (mut spaces, mut batch) = (Vec::new(), Changes::default());
+            cursor = self.read_records(from, start, SLICE / 4, |space, member, value| {
+                spaces.push(space);
                 batch.push(member, Some(value));
-                Ok(ControlFlow::Continue(()))
             })?;
-            for (member, value) in batch.iter() {
+            for (space, (member, value)) in spaces.into_iter().zip(batch.iter()) {
                 self.insert(to, space, member, value.unwrap_or_default())?;
             }
             self.checkpoint()?;

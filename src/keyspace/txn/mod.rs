@@ -18,6 +18,7 @@ mod atomic;
 mod commit;
 mod databases;
 mod fields;
+mod graft;
 mod keys;
 mod locks;
 mod long;
@@ -40,6 +41,7 @@ use crate::encoding::metadata::DATABASES;
 use crate::error::{Error, Obstacle, Result};
 pub(super) use commit::census;
 pub use fields::Lapse;
+pub use graft::RecordCursor;
 pub use outcome::{Arrival, KeyChange, KeyName};
 
 /// The work that a command may do on an event thread, in units of about 100 ns.
@@ -427,6 +429,8 @@ impl Txn {
                 self.require_disk()?;
                 (self.allowance, self.spent) = (ALLOWANCE, self.spent + ALLOWANCE);
                 self.breathe();
+                // With every core busy, a short command would otherwise wait out this time slice.
+                std::thread::yield_now();
                 self.check_size()?;
             }
         }

@@ -7,15 +7,14 @@ mod link;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
-use std::{fmt, fs, io};
+use std::{fs, io};
 
 pub(super) use link::for_replication;
 use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::crypto::CryptoProvider;
 use tokio_rustls::rustls::crypto::ring::{self, cipher_suite as suite};
-use tokio_rustls::rustls::pki_types::pem::{self, PemObject};
-use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio_rustls::rustls::pki_types::CertificateDer;
 use tokio_rustls::rustls::server::danger::ClientCertVerifier;
 use tokio_rustls::rustls::server::{NoServerSessionStorage, WebPkiClientVerifier};
 use tokio_rustls::rustls::version::{TLS12, TLS13};
@@ -25,7 +24,7 @@ use tokio_rustls::rustls::{
 use tokio_rustls::server::TlsStream;
 use x509_cert::der::Decode;
 
-use crate::settings::{ClientCertificates, Tls};
+use crate::settings::{ClientCertificates, PemFile, Tls};
 
 /// By OpenSSL's names, which Redis's settings use.
 const SUITES_OF_1_3: [(&str, &SupportedCipherSuite); 3] = [
@@ -96,8 +95,8 @@ fn algorithms(
 
 fn configuration(settings: &Tls) -> Result<ServerConfig, String> {
     let (provider, versions) = algorithms(settings)?;
-    let certificate = PemFile::required("tls-cert-file", &settings.cert_file)?;
-    let key = PemFile::required("tls-key-file", &settings.key_file)?;
+    let certificate = required("tls-cert-file", &settings.cert_file)?;
+    let key = required("tls-key-file", &settings.key_file)?;
     let (chain, private_key) = (certificate.certificates()?, key.private_key()?);
     let mut configuration = ServerConfig::builder_with_provider(provider.clone())
         .with_protocol_versions(&versions)
@@ -184,53 +183,6 @@ fn is_hashed_name(path: &Path) -> bool {
     })
 }
 
-struct PemFile<'a> {
-    setting: &'static str,
-    path: &'a Path,
-    text: String,
-}
-
-impl<'a> PemFile<'a> {
-    fn required(setting: &'static str, path: &'a Option<PathBuf>) -> Result<Self, String> {
-        Self::read(setting, path.as_ref().ok_or_else(|| format!("tls-port needs {setting}"))?)
-    }
-
-    fn read(setting: &'static str, path: &'a Path) -> Result<Self, String> {
-        let bytes = fs::read(path);
-        let bytes =
-            bytes.map_err(|error| format!("cannot read {setting} {}: {error}", path.display()))?;
-        Ok(Self { setting, path, text: encoding_rs::UTF_8.decode(&bytes).0.into() })
-    }
-
-    fn certificates(&self) -> Result<Vec<CertificateDer<'static>>, String> {
-        match CertificateDer::pem_slice_iter(self.text.as_bytes()).collect::<Result<Vec<_>, _>>() {
-            Ok(all) if all.is_empty() => Err(format!("{self} holds no certificate in PEM form")),
-            outcome => outcome.map_err(|_| self.damaged()),
-        }
-    }
-
-    fn private_key(&self) -> Result<PrivateKeyDer<'static>, String> {
-        PrivateKeyDer::from_pem_slice(self.text.as_bytes()).map_err(|error| match error {
-            _ if self.text.contains("ENCRYPTED") => {
-                format!("{self} is encrypted: decrypt it with `openssl pkey`")
-            }
-            pem::Error::NoItemsFound => format!("{self} holds no private key in PEM form"),
-            _ => self.damaged(),
-        })
-    }
-
-    fn add_to(&self, authorities: &mut RootCertStore) -> Result<(), String> {
-        let outcome = self.certificates()?.into_iter().try_for_each(|it| authorities.add(it));
-        outcome.map_err(|error| format!("{self} holds an unusable certificate: {error}"))
-    }
-
-    fn damaged(&self) -> String {
-        format!("{self} is damaged: a PEM section is cut short or is not Base64")
-    }
-}
-
-impl fmt::Display for PemFile<'_> {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        write!(formatter, "{} {}", self.setting, self.path.display())
-    }
+fn required<'a>(setting: &'static str, path: &'a Option<PathBuf>) -> Result<PemFile<'a>, String> {
+    PemFile::read(setting, path.as_ref().ok_or_else(|| format!("tls-port needs {setting}"))?)
 }

@@ -5,6 +5,7 @@
 //! or is told by `Server::reconfigure`.
 
 mod access;
+mod cluster;
 mod data;
 mod disk;
 mod monitoring;
@@ -25,6 +26,7 @@ const TOPICS: &[&[Setting]] = &[
     data::SETTINGS,
     packing::SETTINGS,
     replication::SETTINGS,
+    cluster::SETTINGS,
     monitoring::SETTINGS,
 ];
 

@@ -1,17 +1,17 @@
 //! Following a primary, and feeding replicas.
 
 use super::Setting;
-use crate::settings::values::{YES_OR_NO, choice, keep, name_of, number, require, size};
+use crate::settings::values::{YES_OR_NO, choice, host, keep, name_of, number, require, size};
 use crate::settings::{Peer, Settings};
 
 const LARGEST: u32 = i32::MAX as u32;
 
 pub(super) const SETTINGS: &[Setting] = &[
     Setting::new("replicaof", read_primary, |settings| {
-        settings
-            .replication
-            .primary
-            .as_ref()
+        // In a cluster the map says whom to follow, so no config file may.
+        let primary = settings.replication.primary.as_ref();
+        primary
+            .filter(|_| !settings.cluster.is_enabled())
             .map_or_default(|it| format!("{} {}", it.host, it.port))
     })
     .alias("slaveof")
@@ -68,10 +68,7 @@ pub(super) const SETTINGS: &[Setting] = &[
     .live(),
     Setting::new(
         "replica-announce-ip",
-        |settings, text| {
-            require(text.is_empty() || Peer::is_host(text.as_bytes()), "expected a host")?;
-            keep(text, &mut settings.replication.announced_host)
-        },
+        |settings, text| host(text, &mut settings.replication.announced_host),
         |settings| settings.replication.announced_host.clone(),
     )
     .alias("slave-announce-ip")

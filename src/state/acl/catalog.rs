@@ -14,7 +14,11 @@ pub const CATEGORIES: &[&str] = &[
 const ABSENT: &[&str] = &[
     "arcount", "ardel", "ardelrange", "arget", "argetrange", "argrep", "arinfo", "arinsert",
     "arlastitems", "arlen", "armget", "armset", "arnext", "arop", "arring", "arscan", "arseek",
-    "arset", "asking", "bgrewriteaof", "cluster", "hotkeys", "module", "pfselftest", "readwrite",
+    "arset", "bgrewriteaof", "cluster|addslots", "cluster|addslotsrange", "cluster|bumpepoch",
+    "cluster|count-failure-reports", "cluster|delslots", "cluster|delslotsrange",
+    "cluster|flushslots", "cluster|forget", "cluster|links", "cluster|meet", "cluster|migration",
+    "cluster|replicate", "cluster|reset", "cluster|saveconfig", "cluster|set-config-epoch",
+    "cluster|setslot", "cluster|slot-stats", "cluster|syncslots", "hotkeys", "module", "pfselftest",
     "restore-asking", "trimslots", "vadd", "vcard", "vdim", "vemb", "vgetattr", "vinfo",
     "vismember", "vlinks", "vrandmember", "vrange", "vrem", "vsetattr", "vsim", "xidmprecord",
 ];

@@ -26,7 +26,7 @@ fn portrait(acl: &Acl) -> (String, Vec<bool>) {
 fn whatever_rules_are_accepted_read_back_from_the_file() {
     let rules = "on|off|nopass|>a b|reset|~*|%R~*|%W~*|%R|~a)|~\u{e9}\"|~a b|~\n|&*|&x|resetkeys|\
         resetchannels|+@all|-@all|+@admin|-@slow|+get|-get|+select/0|+select/a b|+select/)|-select|\
-        +config|-config/set|+config/get|+cluster/info|(|)|(+get|~b)|(~a) +get)|('~a\"')|()";
+        +config|-config/set|+config/get|+cluster/meet|(|)|(+get|~b)|(~a) +get)|('~a\"')|()";
     let rules: Vec<_> = rules.split('|').map(|rule| rule.replace('/', "|")).collect();
     let directory = tempfile::tempdir().unwrap();
     let path = directory.path().join("users.acl");

@@ -48,6 +48,8 @@ pub struct Status {
     pub is_taking_over: bool,
     /// It is about to stop, and lets its replicas catch up.
     pub is_closing: bool,
+    /// It is sending slots away, which takes the log too.
+    pub is_shipping: bool,
     /// Full syncs, and partial ones granted and refused.
     pub syncs: [u64; 3],
     /// When it last had a replica or was one.
@@ -80,6 +82,7 @@ impl Replication {
             failover: None,
             is_taking_over: false,
             is_closing: false,
+            is_shipping: false,
             syncs: [0; 3],
             needed_backlog: keyspace.has_backlog().then(Instant::now),
             waiters: Vec::new(),
@@ -141,8 +144,8 @@ impl Replication {
         }
         let lifetime = Duration::from_secs(status.settings.backlog_lifetime.into());
         status.needed_backlog.take_if(|since| !lifetime.is_zero() && since.elapsed() > lifetime);
-        self.keyspace
-            .want_backlog(status.needed_backlog.map_or(0, |_| status.settings.backlog_bytes));
+        let is_needed = status.needed_backlog.is_some() || status.is_shipping;
+        self.keyspace.want_backlog(if is_needed { status.settings.backlog_bytes } else { 0 });
         outcome
     }
 

@@ -50,6 +50,15 @@ impl Status {
             .then(|| self.replicas.iter().filter(is_good).count())
     }
 
+    /// The last frame that a replica has, if it is following and has just been heard from.
+    pub fn frame_of(&self, address: &Peer) -> Option<u64> {
+        let replica = self.replicas.iter().rfind(|it| it.address == *address)?;
+        replica
+            .acknowledged
+            .filter(|_| replica.heard.elapsed().as_secs() < 2)
+            .map(|[frame, _]| frame)
+    }
+
     /// How many replicas have a frame in their logs, and how many have synced it.
     pub fn holders(&self, frame: u64) -> [usize; 2] {
         let acknowledged = self.replicas.iter().filter_map(|replica| replica.acknowledged);

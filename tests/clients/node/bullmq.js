@@ -1,14 +1,24 @@
 // BullMQ: results, delays, retries, priorities, flows and schedules.
 
 import assert from "node:assert/strict";
-import { test } from "node:test";
+import { after, test } from "node:test";
 import { FlowProducer, Queue, QueueEvents, Worker } from "bullmq";
+import { Cluster } from "ioredis";
 import { address, range, until } from "./support.js";
+
+/** With CLUSTER set, the port is a node's. The braces put all of BullMQ's keys in one slot. */
+function connect() {
+  if (!process.env.CLUSTER) return { connection: address };
+  const connection = new Cluster([address]);
+  after(() => connection.disconnect());
+  return { connection, prefix: "{bull}" };
+}
+const access = connect();
 
 /** Makes one of BullMQ's objects for the queue named after the test, and closes it afterwards. */
 function open(t, Class, ...parameters) {
   const name = t.name.replaceAll(" ", "-");
-  const options = { connection: address, ...parameters.pop() };
+  const options = { ...access, ...parameters.pop() };
   const object = new Class(name, ...parameters, options);
   t.after(() => object.close());
   return object;
@@ -71,7 +81,7 @@ test("jobs run by priority", async (t) => {
 });
 
 test("a parent gets the results of its children", async (t) => {
-  const [queue, flows] = [open(t, Queue), new FlowProducer({ connection: address })];
+  const [queue, flows] = [open(t, Queue), new FlowProducer(access)];
   t.after(() => flows.close());
   const node = (own, ...children) => ({
     name: "sum",

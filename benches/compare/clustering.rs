@@ -1,6 +1,7 @@
 //! The `cluster` suite: what cluster mode costs a node, and how fast slots move.
 
 use std::process::Command;
+use std::thread;
 use std::time::{Duration, Instant};
 
 use crate::client::Client;
@@ -9,13 +10,15 @@ use crate::datasets;
 use crate::load::Load;
 use crate::options::Options;
 use crate::process::{Server, free_port, wait_for};
-use crate::servers::Kind;
+use crate::servers::{Kind, processor_time};
 use crate::targets::Targets;
 use crate::template::{Draw, Template};
 
 const COMMANDS: [&str; 2] = ["GET key:{n}", "SET key:{n} {value}"];
 /// The two servers take turns, so that the machine's changes of pace fall on both.
 const TURNS: u32 = 41;
+const NODES: usize = 10;
+const IDLE: Duration = Duration::from_secs(10);
 /// Cinnabar moves the upper half of the slots and Redis the lower, so each has a sorted set.
 const DATA: [&str; 3] =
     ["SET key:{n} {value}", "ZADD a [{shuffled} member:{n}]", "ZADD b [{shuffled} member:{n}]"];
@@ -25,6 +28,7 @@ pub fn run(options: &Options, targets: &mut Targets) {
         "\ncluster: a node that has every slot beside a lone server, and moving half the slots"
     );
     cost(options, targets);
+    upkeep(options);
     let own = move_own(options);
     if options.servers.contains(&Kind::Redis) {
         targets.at_least("moving slots", move_redis(options).div_duration_f64(own), 1.0, "Redis");
@@ -60,6 +64,34 @@ fn cost(options: &Options, targets: &mut Targets) {
         let name = format!("{} on a node", &command[..3]);
         targets.at_least(&name, ratios[ratios.len() / 2], 0.95, "a lone server");
     }
+}
+
+/// The costs from which `docs/cluster.md` works out those of a large cluster.
+fn upkeep(options: &Options) {
+    let mut cluster = Cluster::new(&options.cinnabar, "--maxmemory 64mb");
+    cluster.add(NODES);
+    cluster.admin("create --replicas 1");
+    let (node, size) = (
+        &cluster.nodes[0],
+        cluster.etcd.control("get /cinnabar/cluster/map --print-value-only").len(),
+    );
+    let times = || [cluster.etcd.pid(), node.pid()].map(processor_time);
+    let before = times();
+    thread::sleep(IDLE);
+    let [etcd, own] = [0, 1].map(|it| 100.0 * (times()[it] - before[it]).div_duration_f64(IDLE));
+    println!(
+        "{NODES} idle nodes: a map of {size} bytes; etcd takes {etcd:.1}% of a core, and a node {own:.1}%"
+    );
+
+    let (mut load, before) =
+        (Load::connect(node.port, 1, options.pipeline), processor_time(node.pid()));
+    let count = load.send(
+        &Template::new("PUBLISH news {value}", options.scale()),
+        Draw::random(1, 1),
+        IDLE / 4,
+    );
+    let each = (processor_time(node.pid()) - before).div_f64(count as f64);
+    println!("a PUBLISH takes {each:.1?} of its node's processor time");
 }
 
 fn fill(options: &Options, port: u16) {

@@ -60,16 +60,14 @@ pub struct Node {
 /// Checks the settings, before anything is opened. `None` if the server stands alone.
 pub fn prepare(settings: &Settings) -> Result<Option<(Store, Address)>, String> {
     let own = &settings.cluster;
-    match (own.is_enabled(), own.is_wanted) {
-        (false, Some(true)) => return Err("cluster-enabled yes needs cluster-etcd".into()),
-        (true, Some(false)) => return Err("cluster-enabled no contradicts cluster-etcd".into()),
-        (false, _) => return Ok(None),
-        _ if settings.replication.primary.is_some() => {
-            return Err(
-                "replicaof cannot be used with cluster-etcd: the map says whom to follow".into()
-            );
-        }
-        _ => {}
+    if !own.is_enabled() {
+        return (!own.is_wanted)
+            .then_some(None)
+            .ok_or("cluster-enabled yes needs cluster-etcd".into());
+    } else if settings.replication.primary.is_some() {
+        return Err(
+            "replicaof cannot be used with cluster-etcd: the map says whom to follow".into()
+        );
     }
     let host = match (&*own.announced_host, settings.bind.first().map(|it| it.ip)) {
         ("", Some(ip)) if !ip.is_unspecified() => ip.to_string(),

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 pub struct Cluster {
     /// etcd's URLs, without a final slash. A server that has none stands alone.
     pub etcd: Vec<String>,
-    /// What `cluster-enabled` says, if it is given.
-    pub is_wanted: Option<bool>,
+    /// `cluster-enabled yes` was given.
+    pub is_wanted: bool,
     /// What the cluster's keys in etcd start with, without a final slash.
     pub prefix: String,
     /// These three are empty if they are not set.
@@ -26,7 +26,7 @@ impl Default for Cluster {
     fn default() -> Self {
         Self {
             etcd: Vec::new(),
-            is_wanted: None,
+            is_wanted: false,
             prefix: "/cinnabar".into(),
             user: String::new(),
             password: String::new(),

@@ -66,7 +66,7 @@ fn errors_name_the_line_and_the_cause() {
         (b"# old Mac\rport 1", "a carriage return without a line feed"),
         (b"rename-command FLUSHALL \"\"", "rename-command cannot be honoured"),
         (b"SlaveOf 10.0.0.1:6379", "invalid replicaof '10.0.0.1:6379': expected a host and a port"),
-        (b"cluster-etcd 10.0.0.5:2379", "expected URLs such as"),
+        (b"cluster-etcd 10.0.0.5:2379", "invalid cluster-etcd: expected URLs such as"),
         (b"cluster-etcd http://ann:secret@host", "invalid cluster-etcd: a password belongs"),
         (b"loadmodule a.so", "loadmodule cannot be honoured"),
         (b"include /no/such.conf", "cannot read /no/such.conf"),

@@ -49,6 +49,10 @@ impl Etcd {
         wait_for("etcd to start", || is_ready().then_some(()));
     }
 
+    pub fn pid(&self) -> u32 {
+        self.child.as_ref().expect("a running etcd").id()
+    }
+
     pub fn kill(&mut self) {
         if let Some(mut child) = self.child.take() {
             child.kill().and_then(|()| child.wait()).expect("kill etcd");

@@ -12,14 +12,10 @@ pub(super) const SETTINGS: &[Setting] = &[
     Setting::new("cluster-etcd", read_urls, |settings| settings.cluster.etcd.join(","))
         .help("URL[,URL]", "The etcd that makes this server a node of a cluster")
         .secret(),
-    Setting::new(
-        "cluster-enabled",
-        |settings, text| choice(text, YES_OR_NO).map(|it| settings.cluster.is_wanted = Some(it)),
-        |Settings { cluster, .. }| {
-            name_of(cluster.is_wanted.unwrap_or(cluster.is_enabled()), YES_OR_NO)
-        },
-    )
-    .help("yes|no", "Not needed: it follows from cluster-etcd, and must agree with that"),
+    Setting::new("cluster-enabled", read_switch, |Settings { cluster, .. }| {
+        name_of(cluster.is_wanted || cluster.is_enabled(), YES_OR_NO)
+    })
+    .help("yes|no", "Not needed: yes demands cluster-etcd, and no takes an earlier one back"),
     Setting::new(
         "cluster-etcd-prefix",
         |settings, text| keep(text.trim_end_matches('/'), &mut settings.cluster.prefix),
@@ -94,5 +90,11 @@ fn read_urls(settings: &mut Settings, text: &str) -> Result<(), String> {
     };
     let urls = text.split(',').map(str::trim).filter(|url| !url.is_empty());
     settings.cluster.etcd = urls.map(read).collect::<Result<_, String>>()?;
+    Ok(())
+}
+
+fn read_switch(Settings { cluster, .. }: &mut Settings, text: &str) -> Result<(), String> {
+    cluster.is_wanted = choice(text, YES_OR_NO)?;
+    cluster.etcd.retain(|_| cluster.is_wanted);
     Ok(())
 }

@@ -119,7 +119,6 @@ fn a_node_does_not_go_by_a_map_from_before_its_own() {
 fn settings_that_cannot_work_stop_the_start() {
     for (options, cause) in [
         ("--cluster-enabled yes", "needs cluster-etcd"),
-        ("--cluster-etcd http://127.0.0.1:1 --cluster-enabled no", "contradicts"),
         ("--cluster-etcd http://127.0.0.1:1 --replicaof 127.0.0.1 1", "replicaof cannot be used"),
         ("--cluster-etcd http://127.0.0.1:1 --bind 0.0.0.0", "cluster-announce-ip must"),
     ] {

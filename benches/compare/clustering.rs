@@ -16,7 +16,7 @@ use crate::template::{Draw, Template};
 
 const COMMANDS: [&str; 2] = ["GET key:{n}", "SET key:{n} {value}"];
 /// The two servers take turns, so that the machine's changes of pace fall on both.
-const TURNS: u32 = 41;
+const TURNS: u32 = 301;
 const NODES: usize = 10;
 const IDLE: Duration = Duration::from_secs(10);
 /// Cinnabar moves the upper half of the slots and Redis the lower, so each has a sorted set.
@@ -48,17 +48,18 @@ fn cost(options: &Options, targets: &mut Targets) {
         (Kind::Cinnabar.start(options, options.ample_megabytes()), founded(options));
     let ports = [alone.port, cluster.nodes[0].port];
     ports.iter().for_each(|&port| datasets::fill(port, DATA[0], options.scale()));
-    let turn = options.duration.unwrap_or(Duration::from_secs(10)) / TURNS;
+    let turn = options.duration.unwrap_or(Duration::from_secs(9)) / TURNS;
     for command in COMMANDS {
         let mut loads = ports.map(|port| Load::connect(port, options.clients, options.pipeline));
         let template = Template::new(command, options.scale());
         let mut ratios = Vec::from_iter((0..TURNS).map(|seed| {
-            let [alone, node] = loads.each_mut().map(|load| {
-                let start = Instant::now();
-                load.send(&template, Draw::random(options.keys, seed.into()), turn) as f64
-                    / start.elapsed().as_secs_f64()
-            });
-            node / alone
+            let mut rates = [0.0; 2];
+            for index in [seed as usize % 2, 1 - seed as usize % 2] {
+                let (start, draws) = (Instant::now(), Draw::random(options.keys, seed.into()));
+                rates[index] = loads[index].send(&template, draws, turn) as f64
+                    / start.elapsed().as_secs_f64();
+            }
+            rates[1] / rates[0]
         }));
         ratios.sort_by(f64::total_cmp);
         let name = format!("{} on a node", &command[..3]);

@@ -324,6 +324,17 @@ impl Command {
         self.key_specs[0].is_some()
     }
 
+    /// The position of its key, if it always has exactly one.
+    #[inline]
+    pub(super) fn sole_key(&self) -> Option<usize> {
+        match self.key_specs {
+            [Some(KeySpec::Range { first, last, .. }), None] if first.cast_signed() == last => {
+                Some(first)
+            }
+            _ => None,
+        }
+    }
+
     pub(super) fn key_specs(&self) -> impl Iterator<Item = KeySpec> {
         self.key_specs.into_iter().flatten()
     }

@@ -8,7 +8,7 @@ use crate::encoding::keys;
 use crate::error::{Error, Obstacle, Result};
 use crate::resp::Request;
 use crate::scripting::Flags;
-use crate::state::cluster::Route;
+use crate::state::cluster::{Address, Route};
 use crate::state::{Client, Endpoint, Server};
 
 const CROSS_SLOT: Error = Error::fixed("CROSSSLOT Keys in request don't hash to the same slot");
@@ -23,14 +23,15 @@ pub(super) fn uses_tls(client: &Client, server: &Server) -> bool {
 #[inline]
 pub fn route(call: &mut Call, command: &Command) -> Result<()> {
     let (request, server) = (call.args.request(), call.server);
-    if command.name() == "exec" {
-        return route_queue(call);
-    }
-    let mut names = command.keys_in(request).filter_map(|(index, _)| request.get(index));
-    let Some(slot) = names.next().map(|name| call.txn.slot_of(name)) else {
-        return check_keyless(call, command);
+    let slot = match command.sole_key().and_then(|index| request.get(index)) {
+        Some(name) => call.txn.slot_of(name),
+        None if command.name() == "exec" => return route_queue(call),
+        None => {
+            let mut slots = slots_in(command, request);
+            let Some(slot) = slots.next() else { return check_keyless(call, command) };
+            slots.all(|it| it == slot).then_some(slot).ok_or(CROSS_SLOT)?
+        }
     };
-    names.all(|name| keys::slot(name) == slot).ok_or(CROSS_SLOT)?;
     let listens = || command.name().ends_with("subscribe");
     check_slot(call, slot, |client| {
         listens() || (client.reads_replicas && !writes(server, command, request))
@@ -69,10 +70,7 @@ fn check_slot(
     let Some(admission) = &call.client.admission else { return Ok(()) };
     match admission.view.route(slot, || admission.is_open && takes_replica(call.client)) {
         Route::Here => pass_fence(call.client),
-        Route::Elsewhere(address) => {
-            let peer = address.peer(uses_tls(call.client, call.server));
-            Err(Error::reply(format!("MOVED {slot} {peer}")))
-        }
+        Route::Elsewhere(address) => Err(redirection(call, slot, address)),
         route => Err(refusal(&route)),
     }
 }
@@ -83,6 +81,11 @@ fn pass_fence(client: &mut Client) -> Result<()> {
         admission.was_used |= admission.is_open;
         admission.is_open.ok_or(DOWN)
     })
+}
+
+#[cold]
+fn redirection(call: &Call, slot: u16, address: &Address) -> Error {
+    Error::reply(format!("MOVED {slot} {}", address.peer(uses_tls(call.client, call.server))))
 }
 
 #[cold]

@@ -429,8 +429,6 @@ impl Txn {
                 self.require_disk()?;
                 (self.allowance, self.spent) = (ALLOWANCE, self.spent + ALLOWANCE);
                 self.breathe();
-                // With every core busy, a short command would otherwise wait out this time slice.
-                std::thread::yield_now();
                 self.check_size()?;
             }
         }

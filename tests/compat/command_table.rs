@@ -45,8 +45,10 @@ pub fn documented(redis: &mut Client) -> Vec<Documented> {
 fn collect_documented(commands: &Reply, found: &mut Vec<Documented>) {
     for [name, docs] in commands.items().as_chunks().0 {
         let (name, group) = (name.text(), docs.field("group").unwrap().text());
-        // The differential test has no second server to give to `MIGRATE`.
-        if GROUPS.contains(&&*group) && !absent().contains(&name) && name != "migrate" {
+        // The differential test has no second server to give to `MIGRATE`, and the reply to `WAITAOF`
+        // depends on when the last sync was.
+        let is_exempt = matches!(&*name, "migrate" | "waitaof");
+        if GROUPS.contains(&&*group) && !absent().contains(&name) && !is_exempt {
             found.push(Documented { name, options: tokens(docs) });
             docs.field("subcommands").inspect(|nested| collect_documented(nested, found));
         }

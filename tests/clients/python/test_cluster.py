@@ -3,6 +3,7 @@
 import unittest
 
 from redis.cluster import LoadBalancingStrategy, RedisCluster
+
 from support import PORT, main, until
 
 

@@ -11,6 +11,7 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 from redis.sentinel import Sentinel
+
 from support import PORT, main, until
 
 DETECTION = int(os.environ["DETECTION_MILLISECONDS"]) / 1000

@@ -19,6 +19,9 @@ use crate::settings::{self, PemFile};
 
 /// For one endpoint. Two must fit within a lease.
 const PATIENCE: Duration = Duration::from_secs(1);
+const SIGN_IN: &str = "auth/authenticate";
+/// etcd checks a password with bcrypt, which is slow on a busy machine.
+const SIGN_IN_PATIENCE: Duration = Duration::from_secs(10);
 /// A watch is made anew this often, since a lost connection looks like a quiet one.
 const WATCH_TIME: Duration = Duration::from_secs(5);
 
@@ -130,7 +133,11 @@ impl Etcd {
         body: &Value,
         token: Option<&str>,
     ) -> Result<Body, Fault> {
-        let patience = if path == "watch" { WATCH_TIME } else { PATIENCE };
+        let patience = match path {
+            "watch" => WATCH_TIME,
+            SIGN_IN => SIGN_IN_PATIENCE,
+            _ => PATIENCE,
+        };
         let request = self.agent.post(format!("{url}/v3/{path}"));
         let mut request = request.config().timeout_global(Some(patience)).build();
         if let Some(token) = token {
@@ -159,7 +166,7 @@ impl Etcd {
             None | Some(Err(Fault::Refused(_))) => {}
             Some(outcome) => return outcome,
         }
-        let reply = parse(url, self.post(url, "auth/authenticate", login, None)?)?;
+        let reply = parse(url, self.post(url, SIGN_IN, login, None)?)?;
         *self.token.lock() = Some(text(&reply["token"]).into());
         self.post(url, path, body, Some(text(&reply["token"])))
     }

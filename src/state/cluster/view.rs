@@ -19,7 +19,9 @@ pub struct Layout {
     pub live: BTreeSet<String>,
     /// The place in the map of each slot's shard. Empty until a cluster is created.
     owners: Vec<u16>,
-    /// That of this node's shard, and its entry there.
+    /// A bit to each slot of this node's shard, which is small enough to stay in the processor's cache.
+    held: Vec<u64>,
+    /// The place of this node's shard, and its entry there.
     place: Option<(usize, Member)>,
     pub is_primary: bool,
 }
@@ -37,7 +39,12 @@ impl Layout {
         }
         let place = map.find(node).map(|(index, member)| (index, member.clone()));
         let is_primary = map.shards.iter().any(|shard| shard.primary.id == node);
-        Self { map, live, owners, place, is_primary }
+        let own = place.as_ref().map(|&(index, _)| index);
+        let bits = |owners: &[u16]| {
+            owners.iter().rfold(0, |all, &it| all << 1 | u64::from(own == Some(it.into())))
+        };
+        let held = owners.chunks(64).map(bits).collect();
+        Self { map, live, owners, held, place, is_primary }
     }
 
     /// This node's shard, with its place in the map.
@@ -52,8 +59,7 @@ impl Layout {
     /// Whether a slot is this node's shard's.
     #[inline]
     pub fn holds(&self, slot: u16) -> bool {
-        let owner = self.owners.get(usize::from(slot));
-        self.place.as_ref().zip(owner).is_some_and(|(own, &owner)| own.0 == usize::from(owner))
+        self.held.get(usize::from(slot / 64)).is_some_and(|bits| bits >> (slot % 64) & 1 != 0)
     }
 
     /// The transfer to this node's shard.

@@ -90,12 +90,11 @@ pub fn discard(server: &Server, slots: &Slots, cursor: u64) -> Result<u64> {
 /// it is arriving, and is otherwise deleted.
 pub(super) fn lock_for_upkeep(call: &mut Call, name: &[u8]) -> Result<Key> {
     call.client.admission = call.server.cluster.as_ref().map(|cluster| cluster.admit());
-    let slot = keys::slot(name);
-    match call.client.admission.as_ref().map(|it| &it.view.layout) {
-        Some(layout) if layout.is_foreign(slot) => {
+    match call.client.admission.as_ref().map(|it| (&it.view.layout, keys::slot(name))) {
+        Some((layout, slot)) if layout.is_foreign(slot) => {
             call.txn.lock_untouched(name).inspect(|&key| _ = call.txn.delete(key))
         }
-        Some(layout) if !layout.is_primary || !layout.holds(slot) => {
+        Some((layout, slot)) if !layout.is_primary || !layout.holds(slot) => {
             Err(Error::Retry(Obstacle::Stale))
         }
         _ => call.txn.lock(name),

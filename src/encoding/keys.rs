@@ -29,6 +29,10 @@ pub type Slots = Range<u16>;
 pub const SLOTS: u16 = 1 << (u64::BITS - HASH_BITS);
 #[expect(clippy::single_range_in_vec_init, reason = "it is a list of ranges")]
 pub const EVERY_SLOT: [Slots; 1] = [0..SLOTS];
+
+pub fn is_among(slot: u16, ranges: &[Slots]) -> bool {
+    ranges.iter().any(|range| range.contains(&slot))
+}
 /// The owner of records that belong to no database.
 pub const SYSTEM: DatabaseId = 0;
 /// Ids from here on are for what a replica's clients build for themselves, which is never logged.

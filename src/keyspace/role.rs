@@ -180,15 +180,16 @@ impl Keyspace {
         patience: Duration,
     ) -> io::Result<()> {
         self.log.read(cursor, output, most, patience)?;
-        if self.is_durable(self.log.written()) {
-            return Ok(());
-        }
-        self.sync_log().map_err(io::Error::other)
+        self.secure_written().map_err(io::Error::other)
     }
 
     /// Does for all committed frames what a reply waits for.
     pub fn commit_log(&self) -> Result<()> {
         self.write_log()?;
+        self.secure_written()
+    }
+
+    fn secure_written(&self) -> Result<()> {
         if self.is_durable(self.log.written()) { Ok(()) } else { self.sync_log() }
     }
 }

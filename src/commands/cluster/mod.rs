@@ -102,7 +102,7 @@ fn valid(slot: i64) -> Option<u16> {
 
 /// Returns how many keys it has visited, which is at most `most`.
 fn visit_keys(call: &mut Call, slot: u16, most: usize, is_listed: bool) -> Result<usize> {
-    let is_held = call.client.listed_slots().iter().any(|range| range.contains(&slot));
+    let is_held = keys::is_among(slot, &call.client.listed_slots());
     let (slots, mut count) = (slot..slot + 1, 0);
     call.txn.scan_slots(is_held.then_some(slots).as_slice(), 0, most, |name, _, _| {
         if count < most {

@@ -75,7 +75,7 @@ fn keys(call: &mut Call) -> Result<()> {
     if pattern.iter().any(|byte| b"*?[\\".contains(byte)) {
         // A hash tag at the start of the pattern spares the other slots.
         let tagged = slot_of_pattern(pattern).map(|slot| slot..slot + 1);
-        let held = |it: &Slots| slots.iter().any(|range| range.contains(&it.start));
+        let held = |it: &Slots| keys::is_among(it.start, &slots);
         let slots =
             tagged.map_or_else(|| slots.clone(), |it| Vec::from_iter(Some(it).filter(held)));
         call.txn.scan_slots(&slots, 0, usize::MAX, |name, _, _| {
@@ -83,7 +83,7 @@ fn keys(call: &mut Call) -> Result<()> {
                 found(name);
             }
         })?;
-    } else if slots.iter().any(|range| range.contains(&keys::slot(pattern))) {
+    } else if keys::is_among(keys::slot(pattern), &slots) {
         let key = call.txn.lock(pattern)?;
         call.txn.leave_untouched(key);
         call.txn.header(key).inspect(|_| found(pattern));

@@ -32,20 +32,18 @@ pub fn is_declared_write(server: &Server, command: &Command, request: Request) -
 }
 
 fn check(server: &Server, command: &Command, request: Request) -> Result<()> {
-    let (bars, flags) = (&server.replication, declared_flags(server, command, request));
-    let writes = is_declared_write(server, command, request);
+    let (bars, writes) = (&server.replication, is_declared_write(server, command, request));
     let is_script = command.flags.has(Flag::SkipMonitor);
-    let allows_stale = if is_script {
-        flags.is_some_and(|it| it.allows_stale())
-    } else {
-        command.flags.has(Flag::Stale)
+    let allows_stale = || match is_script {
+        true => declared_flags(server, command, request).is_some_and(|it| it.allows_stale()),
+        false => command.flags.has(Flag::Stale),
     };
     if writes && bars.has(Bar::TooFewReplicas) {
         Err(NO_REPLICAS)
     } else if writes && bars.has(Bar::ReadOnly) {
         Err(READ_ONLY)
     } else {
-        (allows_stale || !bars.has(Bar::Stale)).ok_or(STALE)
+        (!bars.has(Bar::Stale) || allows_stale()).ok_or(STALE)
     }
 }
 

@@ -7,7 +7,7 @@ use std::fmt::{self, Display};
 
 use serde::{Deserialize, Serialize};
 
-use crate::encoding::keys::{SLOTS, Slots};
+use crate::encoding::keys::{SLOTS, Slots, is_among};
 use crate::settings::Peer;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -129,7 +129,7 @@ impl Map {
         for shard in self.shards.iter_mut().filter(|it| it.id == from || it.id == to) {
             shard.slots = ranges(|slot| match slots.contains(&slot) {
                 true => shard.id == to,
-                false => shard.slots.iter().any(|range| range.contains(&slot)),
+                false => is_among(slot, &shard.slots),
             });
         }
     }

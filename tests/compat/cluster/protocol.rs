@@ -39,6 +39,7 @@ fn replies_are_those_of_a_redis_cluster() {
         let node = &shards.items()[0].field("nodes").unwrap().items()[0];
         let names: Vec<_> = node.items().iter().step_by(2).cloned().collect();
         let mode = client.run("HELLO").field("mode").cloned();
+        assert_eq!(node.field("id"), Some(&client.run("CLUSTER MYID")));
         (shards.items()[0].field("slots").cloned(), names, mode, client.info("cluster_enabled"))
     });
     assert_eq!(expected, actual);

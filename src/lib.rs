@@ -6,6 +6,7 @@ pub mod check;
 pub mod clock;
 pub mod cluster;
 pub mod commands;
+pub mod courtesy;
 pub mod dispatch;
 pub mod encoding;
 pub mod error;

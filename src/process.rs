@@ -39,6 +39,12 @@ impl Usage {
     }
 }
 
+/// How many threads can run at once.
+pub fn cores() -> usize {
+    static CORES: OnceLock<usize> = OnceLock::new();
+    *CORES.get_or_init(|| std::thread::available_parallelism().map_or(1, usize::from))
+}
+
 /// The bytes of this process that are in RAM, where the system tells.
 pub fn resident_size() -> Option<usize> {
     let statm = std::fs::read_to_string("/proc/self/statm").ok()?;

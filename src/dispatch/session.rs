@@ -9,7 +9,7 @@ use super::lookahead::Lookahead;
 use super::transact;
 use crate::commands::{self, Args, Call};
 use crate::error::{Error, Obstacle};
-use crate::keyspace::{Pressure, Reach, Room, Txn};
+use crate::keyspace::{Pressure, Reach, Room, Ticket, Txn};
 use crate::resp::{Parser, ProtocolError, Reply};
 use crate::state::acl::Standing;
 use crate::state::stats::{Counters, Event};
@@ -65,6 +65,8 @@ pub struct Session {
 
 impl Session {
     pub fn new(server: Arc<Server>, client: Client) -> Self {
+        let mut txn = Txn::new(server.keyspace.clone());
+        txn.runs_errands = true;
         Self {
             input: Vec::new(),
             served: 0,
@@ -74,7 +76,7 @@ impl Session {
             depends_on: 0,
             retrying: false,
             rested: false,
-            txn: Txn::new(server.keyspace.clone()),
+            txn,
             server,
         }
     }
@@ -85,13 +87,14 @@ impl Session {
     }
 
     /// Serves requests until there is a reason to pause.
-    pub fn serve(&mut self, place: Place) -> Pause {
+    pub fn serve(&mut self, place: Place, ticket: Option<Ticket>) -> Pause {
         let pressure = match place {
             Place::EventThread => self.txn.enter(Reach::Memory),
             Place::Worker => self.txn.enter(Reach::Disk),
             Place::Alone => self.txn.enter_alone(),
         };
         let Some(pressure) = pressure else { return self.serve_kill() };
+        self.txn.ticket = ticket;
         let may_write = place == Place::Alone
             || pressure < if self.rested { Pressure::Full } else { Pressure::High };
         self.parser.most_bytes = self.server.limits.request_bytes();
@@ -103,9 +106,15 @@ impl Session {
             self.client.admit(&self.server, cluster);
         }
         let mut pause = loop {
+            if self.txn.has_errand() {
+                self.txn.run_errand();
+            }
             self.deliver_mail();
             if let Break(pause) = self.serve_one(may_write, &mut lookahead) {
-                break pause;
+                if !self.txn.has_errand() {
+                    break pause;
+                }
+                self.client.meter.resume(&self.server.stats);
             } else if self.client.closing {
                 break Pause::Close;
             } else if self.served == self.input.len() {
@@ -231,14 +240,15 @@ impl Session {
         let start = reply.mark();
         let call = &mut Call { args: Args::new(request), reply, client, server, txn };
         let (was_resumed, mut ran) = (call.is_resumed(), None);
+        // Rights, routes and roles may change while a command waits.
+        let mut turn_away = |call: &mut Call, error| {
+            (self.retrying, call.client.waiting) = (false, None);
+            commands::refuse(call, error)
+        };
         let outcome = match commands::lookup(request) {
             Err(_) if is_http(request) => return Break(refuse_http(call.client)),
             Err(error) => Err(commands::refuse(call, error)),
-            Ok(command) if let Err(error) = call.authorize(command) => {
-                // Its rights may have changed while it waited.
-                (self.retrying, call.client.waiting) = (false, None);
-                Err(commands::refuse(call, error))
-            }
+            Ok(command) if let Err(error) = call.authorize(command) => Err(turn_away(call, error)),
             Ok(command)
                 if call.is_in_subscribed_mode()
                     && let Err(error) = commands::check_subscribed_mode(command) =>
@@ -252,17 +262,15 @@ impl Session {
                 if let Error::Retry(_) = error {
                     return Break(Pause::Held);
                 }
-                (self.retrying, call.client.waiting) = (false, None);
                 // A client follows a redirection of `EXEC` only if it comes as it is.
-                commands::refuse(call, error.clone());
+                turn_away(call, error.clone());
                 Err(error)
             }
             Ok(command)
                 if call.server.replication.has_bars()
                     && let Err(error) = commands::check_bars(call, command) =>
             {
-                (self.retrying, call.client.waiting) = (false, None);
-                Err(commands::refuse(call, error))
+                Err(turn_away(call, error))
             }
             Ok(command)
                 if !call.server.keyspace.quota.is(Room::Enough)

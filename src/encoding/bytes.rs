@@ -31,6 +31,11 @@ pub fn lead(key: &[u8]) -> u64 {
     }
 }
 
+/// How many bytes two keys start with in common.
+pub fn shared_length(a: &[u8], b: &[u8]) -> usize {
+    a.iter().zip(b).take_while(|(a, b)| a == b).count()
+}
+
 /// Makes `range` of `buffer` `length` bytes long, and returns those bytes to be filled in.
 pub fn reopen(buffer: &mut Vec<u8>, range: Range<usize>, length: usize) -> &mut [u8] {
     let (before, end) = (buffer.len(), range.start + length);

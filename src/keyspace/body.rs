@@ -1,6 +1,7 @@
 //! What the hot tier holds of one spread value: a map for each space that has been used.
 
 use super::Epoch;
+use super::budget::Budget;
 use super::eviction::Quota;
 use super::map::{Capture, Map};
 use crate::encoding::keys::{Object, Space};
@@ -36,12 +37,16 @@ impl Body {
 
     #[inline]
     pub fn map(&mut self, space: Space) -> &mut Map {
-        let index = self.maps.iter().position(|(it, _)| *it == space).unwrap_or_else(|| {
-            self.maps.reserve_exact(1);
-            self.maps.push((space, Map::new(self.born != 0)));
-            self.maps.len() - 1
-        });
+        let index = self.maps.iter().position(|(it, _)| *it == space);
+        let index = index.unwrap_or_else(|| self.add_map(space));
         &mut self.maps[index].1
+    }
+
+    #[cold]
+    fn add_map(&mut self, space: Space) -> usize {
+        self.maps.reserve_exact(1);
+        self.maps.push((space, Map::new(space, self.born != 0)));
+        self.maps.len() - 1
     }
 
     pub fn existing_map(&self, space: Space) -> Option<&Map> {
@@ -72,9 +77,9 @@ impl Body {
     }
 
     /// Evicts until the quota is spent. Returns true if it finished a round instead.
-    pub fn evict(&mut self, applied: Epoch, quota: &mut Quota) -> bool {
+    pub fn evict(&mut self, applied: Epoch, quota: &mut Quota, budget: &Budget) -> bool {
         while let Some((_, map)) = self.maps.get_mut(self.hand) {
-            if !map.evict(applied, quota) {
+            if !map.evict(applied, quota, budget) {
                 return false;
             }
             self.hand += 1;

@@ -4,7 +4,11 @@
 //! watched too, and the hot tier's limit gives way when the whole is over budget.
 
 use std::sync::atomic::{AtomicIsize, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 
+use parking_lot::Mutex;
+
+use super::map::Filter;
 use crate::storage::Allowance;
 
 const MEBIBYTE: usize = 1 << 20;
@@ -21,6 +25,8 @@ pub(super) struct Budget {
     used: AtomicIsize,
     /// The part of `used` that is rosters.
     rosters: AtomicUsize,
+    /// It is part of `used` for as long as this is not `None`.
+    member_filter: Mutex<Option<Weak<Filter>>>,
 }
 
 impl Budget {
@@ -33,6 +39,7 @@ impl Budget {
             limit: AtomicUsize::new(0),
             used: AtomicIsize::new(0),
             rosters: AtomicUsize::new(0),
+            member_filter: Mutex::new(None),
         };
         budget.limit.store(budget.share(), Relaxed);
         budget
@@ -61,6 +68,22 @@ impl Budget {
     /// For remembering which keys were evicted.
     pub fn filter(&self) -> usize {
         self.shared / 25
+    }
+
+    /// For remembering which members were evicted. It lives for as long as a map uses it.
+    pub fn member_filter(&self) -> Arc<Filter> {
+        let mut known = self.member_filter.lock();
+        known.as_ref().and_then(Weak::upgrade).unwrap_or_else(|| {
+            let filter = Arc::new(Filter::new(self.member_filter_bytes()));
+            if known.replace(Arc::downgrade(&filter)).is_none() {
+                self.charge(self.member_filter_bytes() as isize);
+            }
+            filter
+        })
+    }
+
+    fn member_filter_bytes(&self) -> usize {
+        self.shared / 16
     }
 
     pub fn allowance(&self) -> Allowance {
@@ -114,6 +137,9 @@ impl Budget {
 
     /// Moves the limit a part of the way to where the process would just fit.
     pub fn steer(&self, resident: usize) {
+        if self.member_filter.lock().take_if(|filter| filter.strong_count() == 0).is_some() {
+            self.release(self.member_filter_bytes());
+        }
         let (limit, total, share) = (self.limit(), self.total.load(Relaxed), self.share());
         let next = match resident.checked_sub(total) {
             Some(over) => limit.saturating_sub(over / 2),

@@ -1,5 +1,6 @@
 //! A list of puts and deletes, packed into one allocation.
 
+use crate::courtesy;
 use crate::encoding::bytes::lead;
 
 /// A key, and its value unless it is deleted.
@@ -93,10 +94,18 @@ impl Changes {
         self.entries.shrink_to(capacity / size_of::<Entry>());
     }
 
+    /// The changes to one key stay in the order in which they were made.
+    fn order(&mut self) {
+        self.entries.sort_by(|a, b| {
+            courtesy::step();
+            a.order(*b, &self.bytes)
+        });
+    }
+
     /// Sorts by key and keeps each key's last change.
     pub fn sort(&mut self) {
+        self.order();
         let bytes = &self.bytes;
-        self.entries.sort_by(|a, b| a.order(*b, bytes));
         self.entries.dedup_by(|later, kept| {
             let same = later.order(*kept, bytes).is_eq();
             *kept = if same { *later } else { *kept };
@@ -107,8 +116,8 @@ impl Changes {
     /// Like [`Self::sort`], for a history in which only absent keys are put: a key that was put
     /// first and deleted last never reached the disk, so it needs no tombstone.
     pub fn settle(&mut self) {
+        self.order();
         let bytes = &self.bytes;
-        self.entries.sort_by(|a, b| a.order(*b, bytes));
         let histories = self.entries.chunk_by(|a, b| a.key(bytes) == b.key(bytes));
         let outcomes = histories.filter_map(|history| {
             let (first, last) = (history.first()?, history.last()?);

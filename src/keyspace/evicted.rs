@@ -10,13 +10,19 @@ use crate::encoding::keys::DatabaseId;
 /// With more keys than this to a word, the filter starts over when a new database needs it.
 const CROWDED: usize = 8;
 
+/// The five bits that a Bloom filter sets in one word for a hash.
+#[inline]
+pub(super) fn bits_of(hash: u64) -> u64 {
+    (0..5).fold(0, |bits, index| bits | 1 << (hash >> (6 * index) & 63))
+}
+
 #[derive(Default)]
 pub(super) struct Evicted {
     /// No key of a database with this id or a higher one has been evicted.
     none_from: DatabaseId,
     /// The filter has all evicted keys of the databases from this one on.
     known_from: DatabaseId,
-    /// A Bloom filter that sets five bits of one word for a key. Empty until it is needed.
+    /// A Bloom filter. Empty until it is needed.
     filter: Vec<u64>,
     words: usize,
     added: usize,
@@ -57,7 +63,7 @@ impl Evicted {
     #[inline]
     fn probe(&self, position: u64) -> (usize, u64) {
         let word = ((hash(position) >> 32) * self.words as u64) >> 32;
-        (word as usize, (0..5).fold(0, |bits, index| bits | 1 << (position >> (6 * index) & 63)))
+        (word as usize, bits_of(position))
     }
 }
 

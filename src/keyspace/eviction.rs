@@ -6,6 +6,7 @@
 
 use std::time::Instant;
 
+use super::budget::Budget;
 use super::tier::{SHARDS, Shard};
 use super::{Epoch, Keyspace};
 use crate::encoding::keys::DatabaseId;
@@ -79,7 +80,7 @@ impl Keyspace {
         for _ in 0..SHARDS {
             let mut shard = self.tier.shard(hand.shard);
             self.budget.resize_roster(shard.roster.age(now), 0);
-            if !evict_from(&mut shard, applied, &mut quota) {
+            if !evict_from(&mut shard, applied, &mut quota, &self.budget) {
                 break;
             }
             hand.shard = (hand.shard + 1) % SHARDS;
@@ -116,7 +117,7 @@ impl Keyspace {
 }
 
 /// Returns true if it reached the end of the shard, and false if the quota ran out.
-fn evict_from(shard: &mut Shard, applied: Epoch, quota: &mut Quota) -> bool {
+fn evict_from(shard: &mut Shard, applied: Epoch, quota: &mut Quota, budget: &Budget) -> bool {
     while shard.hand < shard.slots.num_buckets() {
         if quota.is_spent() {
             return false;
@@ -132,7 +133,7 @@ fn evict_from(shard: &mut Shard, applied: Epoch, quota: &mut Quota) -> bool {
                     shard.roster.add(&slot.record);
                 }
                 quota.free(slot.memory());
-            } else if slot.body.as_mut().is_none_or(|body| body.evict(applied, quota)) {
+            } else if slot.body.as_mut().is_none_or(|body| body.evict(applied, quota, budget)) {
                 slot.referenced = false;
             } else {
                 return false;

@@ -125,10 +125,12 @@ impl Ledger {
     pub fn pressure(&self, budget: &Budget) -> Pressure {
         let quarters = (4 * self.dirty / budget.dirty_limit()).max(4 * self.logged / LOG_LIMIT);
         // Memory that eviction cannot free is memory that waits for a write-back.
-        let crowded = self.logged > 0 && budget.excess() > budget.limit() / 8 + (256 << 10);
+        let is_over_by = |part: usize| budget.excess() > budget.limit() / part + (256 << 10);
         match quarters {
             7.. => Pressure::Full,
-            _ if crowded => Pressure::High,
+            // Changed members can take thrice their bytes, with their runs and their copies.
+            2.. if is_over_by(4) => Pressure::Full,
+            _ if self.logged > 0 && is_over_by(8) => Pressure::High,
             5.. => Pressure::High,
             4 => Pressure::Due,
             _ => Pressure::None,

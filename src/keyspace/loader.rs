@@ -37,7 +37,7 @@ impl Loader {
         keyspace.settle()?;
         let mut metadata = keyspace.stored_metadata()?;
         let memory = keyspace.budget.limit() / if bookmark.is_some() { 3 } else { 1 };
-        let mut records = Sorter::new(keyspace.staging(), memory.min(MOST_MEMORY));
+        let mut records = Sorter::new(keyspace.staging(), memory.min(MOST_MEMORY), true);
         records.push(&[&lineage_key()], None)?;
         records.push(&[&bookmark_key()], bookmark.map(metadata::encode).as_deref())?;
         if bookmark.is_some() {

@@ -76,6 +76,7 @@ pub use quota::{DiskQuota, Policy, Preference, Reclaimer, Room};
 pub use replacement::{Checkpoint, Replacement};
 pub use role::{Position, Role};
 pub use signal::Signal;
+pub use tier::Ticket;
 use tier::Tier;
 pub use txn::{Arrival, Key, KeyChange, KeyName, Lapse, RecordCursor, Txn};
 pub use victims::Victim;
@@ -265,8 +266,8 @@ impl Keyspace {
     }
 
     /// Waits out an [`Obstacle::Locked`](crate::error::Obstacle::Locked).
-    pub async fn unlocked(&self, position: u64, priority: bool) {
-        self.tier.unlocked(position, priority).await;
+    pub async fn unlocked(&self, position: u64, priority: bool) -> Option<Ticket> {
+        self.tier.unlocked(position, priority).await
     }
 
     /// Keeps a key for transactions with priority, until a matching [`Self::unreserve`].

@@ -7,6 +7,7 @@ use std::ops::{ControlFlow, Range};
 use super::Keyspace;
 use super::changes::Changes;
 use super::ledger::Freeze;
+use crate::courtesy;
 use crate::encoding::header::Remains;
 use crate::encoding::keys::{self, Area, DatabaseId, Object};
 use crate::encoding::metadata::{Census, Metadata};
@@ -53,6 +54,7 @@ impl Keyspace {
         for (index, database) in databases.filter(|(_, it)| it.census.expiring > 0) {
             let mut toll = Toll { database: database.id, census: Census::default(), bytes: 0 };
             self.each_deadline(database.id, times.clone(), &freeze.loose, |key, value| {
+                courtesy::step();
                 let remains = Remains::decode(value).ok_or_else(|| Error::damaged("deadline"))?;
                 let name = key.get(keys::AREA_PREFIX + 8..).unwrap_or_default();
                 self.expiry_listener.get().inspect(|listener| listener(index, name));

@@ -3,10 +3,14 @@
 //! Slots are sharded by the top bits of their position, so shards in order are keys in order.
 //! A shard's mutex is held only to look a slot up or to change it, never while a command runs.
 
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::{Arc, Weak};
 use std::task::{Poll, Waker};
 
 use hashbrown::HashTable;
 use parking_lot::{Mutex, MutexGuard};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::Epoch;
 use super::body::{Body, Section};
@@ -111,7 +115,13 @@ pub(super) struct Shard {
     /// Positions that only a transaction with priority may lock.
     pub reserved: Vec<u64>,
     waiters: Vec<(u64, Waker)>,
+    /// The positions at which clients wait for a [`Ticket`].
+    lines: Vec<(u64, Weak<Semaphore>)>,
 }
+
+/// The right to be the next of a busy key's waiters to try it. Were all woken at once, nearly all
+/// would go to a worker thread only to find it taken again.
+pub type Ticket = OwnedSemaphorePermit;
 
 impl Shard {
     /// The slot whose key is that of `record`, which must be locked.
@@ -148,6 +158,16 @@ impl Shard {
         self.slots.iter_hash(hash(position)).filter(move |slot| slot.position == position)
     }
 
+    fn line(&mut self, position: u64) -> Arc<Semaphore> {
+        self.lines.retain(|(_, line)| line.strong_count() > 0);
+        let mut lines = self.lines.iter().filter(|(it, _)| *it == position);
+        lines.find_map(|(_, line)| line.upgrade()).unwrap_or_else(|| {
+            let line = Arc::new(Semaphore::new(1));
+            self.lines.push((position, Arc::downgrade(&line)));
+            line
+        })
+    }
+
     /// Call after unlocking a slot.
     #[inline]
     pub fn wake(&mut self, position: u64) {
@@ -162,18 +182,22 @@ impl Shard {
 #[repr(align(64))]
 struct Padded(Mutex<Shard>);
 
-pub(super) struct Tier(Box<[Padded]>);
+pub(super) struct Tier {
+    shards: Box<[Padded]>,
+    /// A bit for each shard, which is set while it has dirty positions.
+    dirty: [AtomicU64; SHARDS / 64],
+}
 
 impl Tier {
     pub fn new(empty_from: DatabaseId, filter_bytes: usize) -> Self {
         let evicted = || Evicted::new(empty_from, filter_bytes / SHARDS);
         let shard = |_| Padded(Mutex::new(Shard { evicted: evicted(), ..Shard::default() }));
-        Self((0..SHARDS).map(shard).collect())
+        Self { shards: (0..SHARDS).map(shard).collect(), dirty: Default::default() }
     }
 
     #[inline]
     pub fn shard(&self, index: usize) -> MutexGuard<'_, Shard> {
-        self.0[index].0.lock()
+        self.shards[index].0.lock()
     }
 
     #[inline]
@@ -181,8 +205,38 @@ impl Tier {
         self.shard(shard_of(position))
     }
 
+    /// Notes that the key at `position`, which is in `shard`, has changed in `epoch`.
+    #[inline]
+    pub fn soil(&self, shard: &mut Shard, position: u64, epoch: Epoch) {
+        let (index, positions) = (shard_of(position), &mut shard.dirty[epoch as usize % 2]);
+        if positions.is_empty() {
+            self.dirty[index / 64].fetch_or(1 << (index % 64), Relaxed);
+        }
+        positions.push(position);
+    }
+
+    /// Forgets which keys changed in an epoch that is applied.
+    pub fn cleanse(&self, epoch: Epoch) {
+        for index in 0..SHARDS {
+            let mut shard = self.shard(index);
+            shard.dirty[epoch as usize % 2] = Vec::new();
+            if shard.dirty.iter().all(Vec::is_empty) {
+                self.dirty[index / 64].fetch_and(!(1 << (index % 64)), Release);
+            }
+        }
+    }
+
+    /// False if RocksDB has every change to a shard that was committed before the caller's pass.
+    #[inline]
+    pub fn is_dirty(&self, index: usize) -> bool {
+        self.dirty[index / 64].load(Acquire) & 1 << (index % 64) != 0
+    }
+
     /// Waits for a moment at which no key at `position` is locked or, without `priority`, reserved.
-    pub async fn unlocked(&self, position: u64, priority: bool) {
+    /// Without `priority`, it first waits in line.
+    pub async fn unlocked(&self, position: u64, priority: bool) -> Option<Ticket> {
+        let line = (!priority).then(|| self.shard_at(position).line(position));
+        let ticket = if let Some(line) = line { line.acquire_owned().await.ok() } else { None };
         std::future::poll_fn(|context| {
             let mut shard = self.shard_at(position);
             let reserved = !priority && shard.reserved.contains(&position);
@@ -193,5 +247,27 @@ impl Tier {
             Poll::Pending
         })
         .await;
+        ticket
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::task::Context;
+
+    use super::*;
+
+    #[test]
+    fn waiters_try_a_key_one_at_a_time_unless_they_have_priority() {
+        let (tier, context) = (Tier::new(0, 0), &mut Context::from_waker(Waker::noop()));
+        let wait = |position, priority| Box::pin(tier.unlocked(position, priority));
+        let ticket = wait(7, false).as_mut().poll(context);
+        let (mut leaves, mut stays) = (wait(7, false), wait(7, false));
+        assert!(leaves.as_mut().poll(context).is_pending());
+        assert!(stays.as_mut().poll(context).is_pending());
+        assert!(wait(7, true).as_mut().poll(context).is_ready());
+        assert!(wait(8, false).as_mut().poll(context).is_ready());
+        drop((ticket, leaves));
+        assert!(stays.as_mut().poll(context).is_ready());
     }
 }

@@ -10,6 +10,7 @@ use super::ledger::Freeze;
 use super::sweep::Sweep;
 use super::tier::{Frozen, FrozenHeader, SHARDS, hash};
 use super::{Epoch, Keyspace, Pressure, Role};
+use crate::courtesy;
 use crate::encoding::keys::{self, Area, DatabaseId, KeyBuffer, SYSTEM};
 use crate::encoding::metadata::{self, Metadata};
 use crate::error::Result;
@@ -157,6 +158,7 @@ impl Keyspace {
             let positions = self.tier.shard(index).dirty[epoch as usize % 2].clone();
             for positions in positions.chunks(128) {
                 self.capture(positions, epoch, &mut frozen, &mut busy);
+                courtesy::steps(positions.len());
             }
         }
         while !busy.is_empty() {
@@ -170,7 +172,7 @@ impl Keyspace {
             frozen.headers.extend(headers);
             frozen.sections.extend(sections);
         }
-        frozen.headers.sort_unstable_by(|a, b| {
+        courtesy::sort(&mut frozen.headers, |a, b| {
             let by_position = (a.database, a.position).cmp(&(b.database, b.position));
             by_position.then_with(|| a.record.name().cmp(b.record.name()))
         });
@@ -278,9 +280,7 @@ impl Keyspace {
         if freeze.loose.between(&graveyard, &keys::prefix_end(&graveyard)).next().is_some() {
             self.graves_from.fetch_min(epoch.into(), Ordering::AcqRel);
         }
-        for index in 0..SHARDS {
-            self.tier.shard(index).dirty[epoch as usize % 2] = Vec::new();
-        }
+        self.tier.cleanse(epoch);
         let mut freed = frozen.sections.iter().map(Section::size).sum();
         for header in frozen.headers.iter().filter(|header| header.record.is_absent()) {
             let slot = self.tier.shard_at(header.position).remove(header.position, |slot| {

@@ -84,6 +84,7 @@ impl Connection {
                 self.wait_for_log(std::mem::take(&mut session.depends_on)).await?;
                 session = self.send_backlog(session).await?;
             }
+            let mut ticket = None;
             // After a wait, a command is tried again where it was.
             match pause {
                 Pause::Input => {
@@ -102,7 +103,7 @@ impl Connection {
                 Pause::Move(elsewhere) => place = elsewhere,
                 Pause::Key(position) => {
                     let priority = session.client.waiting.is_some();
-                    self.server.keyspace.unlocked(position, priority).await;
+                    ticket = self.server.keyspace.unlocked(position, priority).await;
                 }
                 Pause::Moment => sleep(Duration::from_millis(1)).await,
                 Pause::Held => {
@@ -112,8 +113,8 @@ impl Connection {
                 Pause::Close => return self.close(session).await,
             }
             (pause, session) = match place {
-                Place::EventThread => (session.serve(place), session),
-                _ => on_worker(session, move |session| session.serve(place)).await?,
+                Place::EventThread => (session.serve(place, ticket), session),
+                _ => on_worker(session, move |session| session.serve(place, ticket)).await?,
             };
         }
     }

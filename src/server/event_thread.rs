@@ -33,6 +33,7 @@ impl EventThread {
         let (arrivals, mut queue) = mpsc::unbounded_channel();
         let thread = std::thread::Builder::new().name("event".into()).stack_size(STACK_BYTES);
         let thread = thread.spawn(move || {
+            crate::courtesy::exempt();
             let serving = async {
                 while let Some(arrival) = queue.recv().await {
                     tokio::spawn(connection::serve(server.clone(), arrival));

@@ -138,9 +138,7 @@ impl Default for Settings {
             unixsocket: None,
             unixsocketperm: 0,
             tls: Tls::default(),
-            io_threads: std::thread::available_parallelism()
-                .map_or(1, |cores| cores.get() / 2)
-                .max(1),
+            io_threads: (crate::process::cores() / 2).max(1),
             maxclients: 10_000,
             timeout: 0,
             tcp_keepalive: 300,

@@ -12,6 +12,7 @@ use rocksdb::{IngestExternalFileOptions, Options, SstFileWriter};
 use super::Engine;
 use super::sorter::{Sorted, Sorter, Stretch};
 use crate::error::Result;
+use crate::process;
 
 const SMALLEST_TABLE: usize = 2 << 20;
 const LARGEST_TABLE: usize = 64 << 20;
@@ -43,9 +44,8 @@ impl Engine {
         memory: usize,
         inspector: I,
     ) -> Result<Tables> {
-        let cores = thread::available_parallelism().map_or(1, usize::from);
         // One is usually waiting for its table to be synced.
-        let threads = (cores + 1).min(memory / SMALLEST_TABLE).clamp(1, 8);
+        let threads = (process::cores() + 1).min(memory / SMALLEST_TABLE).clamp(1, 8);
         let size = memory.min(records.size() as usize / 8) / threads;
         let size = size.clamp(SMALLEST_TABLE, LARGEST_TABLE);
         // The directory goes whatever happens, with the tables that RocksDB has not taken.

@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use rocksdb::{IngestExternalFileOptions, SstFileWriter};
 
 use super::engine::{Batch, Engine};
+use crate::courtesy;
 use crate::error::Result;
 
 /// The size from which tables are cheaper than a batch.
@@ -49,6 +50,7 @@ impl<'a> Sink<'a> {
 
     /// Puts a record, or deletes it if there is no value. Keys must ascend.
     pub fn set(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<()> {
+        courtesy::step_over(key.len() + value.map_or(0, <[u8]>::len));
         if self.total < TABLE_THRESHOLD {
             self.batch.set(key, value);
             return Ok(());

@@ -1,8 +1,9 @@
 //! Sorts any number of records by key, in bounded memory.
 //!
-//! Records gather in a buffer. A full buffer is sorted on another thread and written to a *run*,
-//! an unnamed file, while the next fills. Reading merges the runs and the last buffer. Whenever
-//! [`FAN_IN`] runs have been through as many merges, they become one, so few files are ever open.
+//! Records gather in a buffer. A full buffer is sorted and written to a *run*, an unnamed file,
+//! perhaps on another thread while the next fills. Reading merges the runs and the last buffer.
+//! Whenever [`FAN_IN`] runs have been through as many merges, they become one, so few files are
+//! ever open.
 
 use std::cmp::{Ordering, Reverse};
 use std::collections::BinaryHeap;
@@ -14,6 +15,8 @@ use std::thread::{self, JoinHandle};
 use std::{mem, panic};
 
 use prefetch_index::prefetch_index;
+
+use crate::courtesy;
 
 const FAN_IN: usize = if cfg!(test) { 3 } else { 64 };
 /// Small buffers are quicker to fill and sort, so they grow from this only as the runs add up.
@@ -63,7 +66,7 @@ struct Buffer {
 impl Buffer {
     fn sort(&mut self) {
         let key = |start: usize| decode(&self.bytes[start..]).0;
-        self.index.sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| key(a.1).cmp(key(b.1))));
+        courtesy::sort(&mut self.index, |a, b| a.0.cmp(&b.0).then_with(|| key(a.1).cmp(key(b.1))));
     }
 
     /// Records are asked for in the order of their ranks, and lie all over the buffer.
@@ -87,7 +90,8 @@ struct Store {
 impl Store {
     fn add(mut self, mut buffer: Buffer, directory: &Path) -> io::Result<Self> {
         buffer.sort();
-        let mut records = (0..).map_while(|rank| buffer.record(rank));
+        let records = (0..).map_while(|rank| buffer.record(rank));
+        let mut records = records.inspect(|record| courtesy::step_over(record.len()));
         let run = write_run(directory, |file| records.try_for_each(|it| file.write_all(it)))?;
         self.runs.push((0, run));
         while let Some(first) = self.runs.len().checked_sub(FAN_IN)
@@ -97,6 +101,7 @@ impl Store {
             let mut sorted = Sorted::new(self.runs.split_off(first), Buffer::default())?;
             let run = write_run(directory, |file| {
                 while let Some(record) = sorted.advance()? {
+                    courtesy::step_over(record.len());
                     file.write_all(record)?;
                 }
                 Ok(())
@@ -124,16 +129,29 @@ pub struct Sorter {
     buffer_size: usize,
     largest_buffer: usize,
     buffer: Buffer,
+    has_helper: bool,
+    /// Empty while the other thread has it.
+    store: Store,
     storing: Option<JoinHandle<io::Result<Store>>>,
     total: u64,
 }
 
 impl Sorter {
-    /// It takes about `memory` bytes, and keeps its files in `directory`.
-    pub fn new(directory: PathBuf, memory: usize) -> Self {
+    /// It takes about `memory` bytes, and keeps its files in `directory`. A helper is a second thread.
+    pub fn new(directory: PathBuf, memory: usize, has_helper: bool) -> Self {
         let (buffer, largest_buffer) = (Buffer::default(), memory / 2);
         let buffer_size = FIRST_BUFFER.min(largest_buffer);
-        Self { directory, buffer_size, largest_buffer, buffer, storing: None, total: 0 }
+        let (store, storing) = (Store::default(), None);
+        Self {
+            directory,
+            buffer_size,
+            largest_buffer,
+            buffer,
+            has_helper,
+            store,
+            storing,
+            total: 0,
+        }
     }
 
     /// Each part must be shorter than 4 GB. The key is the concatenation of `key`.
@@ -154,13 +172,17 @@ impl Sorter {
         let (mut store, directory) = (self.store()?, self.directory.clone());
         let full = mem::replace(&mut self.buffer, mem::take(&mut store.spare));
         self.buffer_size = (self.total as usize / 16).clamp(self.buffer_size, self.largest_buffer);
-        let thread = thread::Builder::new().name("sort".into());
-        self.storing = Some(thread.spawn(move || store.add(full, &directory))?);
+        let add = move || store.add(full, &directory);
+        if self.has_helper {
+            self.storing = Some(thread::Builder::new().name("sort".into()).spawn(add)?);
+        } else {
+            self.store = add()?;
+        }
         Ok(())
     }
 
     fn store(&mut self) -> io::Result<Store> {
-        let Some(thread) = self.storing.take() else { return Ok(Store::default()) };
+        let Some(thread) = self.storing.take() else { return Ok(mem::take(&mut self.store)) };
         thread.join().unwrap_or_else(|panic| panic::resume_unwind(panic))
     }
 
@@ -312,8 +334,13 @@ mod tests {
 
     #[test]
     fn records_come_back_in_order_through_several_merges() -> io::Result<()> {
+        [false, true].into_iter().try_for_each(sort_and_compare)
+    }
+
+    fn sort_and_compare(has_helper: bool) -> io::Result<()> {
         let (directory, mut random) = (tempfile::tempdir()?, fastrand::Rng::with_seed(1));
-        let (mut sorter, mut expected) = (Sorter::new(directory.path().into(), 4096), Vec::new());
+        let (mut sorter, mut expected) =
+            (Sorter::new(directory.path().into(), 4096, has_helper), Vec::new());
         for _ in 0..2000 {
             // Many keys differ only after their leads, or by zeros at their ends.
             let mut key = vec![7; random.usize(..2) * 23];

@@ -7,8 +7,10 @@ use std::time::Duration;
 use rocksdb::compaction_filter::Decision;
 use rocksdb::{BlockBasedIndexType, BlockBasedOptions, DB, DBCompressionType, LogLevel, Options};
 
+use crate::courtesy;
 use crate::encoding::keys::swept_after;
 use crate::error::Result;
+use crate::process;
 
 const MEBIBYTE: u64 = 1 << 20;
 
@@ -55,8 +57,7 @@ pub(super) fn options(allowance: Allowance, swept: Arc<AtomicU64>) -> Result<Opt
     options.set_memtable_prefix_bloom_ratio(0.05);
     options.set_memtable_whole_key_filtering(true);
 
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    options.set_max_background_jobs((cores / 2).clamp(2, 8) as i32);
+    options.set_max_background_jobs((process::cores() / 2).clamp(2, 8) as i32);
     // A write-back adds several files to level 0, side by side rather than on top of each other.
     options.set_level_zero_file_num_compaction_trigger(8);
     options.set_level_zero_slowdown_writes_trigger(LEVEL_ZERO_LIMIT as i32);
@@ -75,6 +76,7 @@ pub(super) fn options(allowance: Allowance, swept: Arc<AtomicU64>) -> Result<Opt
 
     // Compactions call this concurrently, so it changes nothing that it captures.
     options.set_compaction_filter("cinnabar.expiry", move |_level, key: &[u8], value: &[u8]| {
+        courtesy::step_over(key.len() + value.len());
         match swept_after(key, value) {
             Some(deadline) if deadline < swept.load(Ordering::Acquire) => Decision::Remove,
             _ => Decision::Keep,

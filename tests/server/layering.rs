@@ -24,7 +24,8 @@ const LAYERS: [&str; 17] = [
     "encoding",
 ];
 /// Anything may use these, and they use only each other.
-const BOTTOM: [&str; 7] = ["process", "error", "number", "pattern", "clock", "logging", "panics"];
+const BOTTOM: [&str; 8] =
+    ["process", "courtesy", "error", "number", "pattern", "clock", "logging", "panics"];
 const LIBRARY_OWNERS: [(&str, &str); 3] =
     [("mlua", "scripting"), ("rocksdb::", "storage"), ("bincode", "encoding")];
 

@@ -14,6 +14,7 @@
 //! delete in a complete run leaves nothing for scans to walk: it is noted in a list for the
 //! next write-back, and pins the run.
 
+mod departed;
 mod eviction;
 mod run;
 mod runs;
@@ -27,7 +28,11 @@ use smallvec::SmallVec;
 
 use super::Epoch;
 use super::changes::Changes;
-use crate::encoding::keys::KeyBuffer;
+use crate::courtesy;
+use crate::encoding::bytes::{lead, shared_length};
+use crate::encoding::keys::{KeyBuffer, Space};
+use departed::Departed;
+pub(super) use departed::Filter;
 use run::{Entry, FRESH, MOST_BYTES, MOST_RECORDS, REFERENCED, TOMBSTONE};
 use runs::{Address, Runs};
 pub(super) use scan::Progress;
@@ -62,12 +67,16 @@ pub(super) struct Map {
     dirty: usize,
     /// Eviction goes on from this key.
     hand: KeyBuffer,
+    departed: Departed,
 }
 
 impl Map {
-    pub fn new(complete: bool) -> Self {
-        let runs = Runs::new(complete);
-        Self { runs, deleted: Changes::default(), dead: 0, dirty: 0, hand: KeyBuffer::new() }
+    pub fn new(space: Space, complete: bool) -> Self {
+        // Only members' keys start with a hash, and only they are often looked for in vain.
+        let is_filtered = complete && space == Space::Members;
+        let departed = if is_filtered { Departed::Nothing } else { Departed::Unknown };
+        let (runs, hand) = (Runs::new(complete), KeyBuffer::new());
+        Self { runs, deleted: Changes::default(), dead: 0, dirty: 0, hand, departed }
     }
 
     /// This includes room for the copy that [`Self::capture`] will make.
@@ -91,6 +100,7 @@ impl Map {
         let mut runs = SmallVec::<_, 32>::new();
         for &lead in leads {
             runs.push(self.runs.near(lead));
+            self.departed.prefetch(lead);
         }
         runs.iter().for_each(|run| run.prefetch_slots());
         runs.iter().zip(leads).for_each(|(run, &lead)| run.prefetch_entry(lead));
@@ -98,13 +108,20 @@ impl Map {
 
     /// Whether memory alone says if the key exists.
     #[inline]
-    pub fn knows(&self, place: Place) -> bool {
-        place.index.is_ok() || self.runs.get(place.run).complete
+    pub fn knows(&self, place: Place, key: &[u8]) -> bool {
+        place.index.is_ok()
+            || self.runs.get(place.run).complete
+            || !self.departed.may_hold(lead(key))
     }
 
     #[inline]
     pub fn value(&self, place: Place) -> Option<&[u8]> {
         self.runs.get(place.run).entry(place.index.ok()?).live()
+    }
+
+    /// Whether the key's neighbours are in memory.
+    pub fn is_complete(&self, place: Place) -> bool {
+        self.runs.get(place.run).complete
     }
 
     /// Notes a use, for eviction's sake.
@@ -208,8 +225,7 @@ impl Map {
                 let at_end = grown == 0 || grown + 1 >= run.len();
                 let index = if at_end { grown.clamp(1, run.len() - 1) } else { run.len() / 2 };
                 let (below, above) = (run.entry(index - 1).key, run.entry(index).key);
-                let shared = below.iter().zip(above).take_while(|(a, b)| a == b).count();
-                let fence = KeyBuffer::from(&above[..=shared]);
+                let fence = KeyBuffer::from(&above[..=shared_length(below, above)]);
                 run.split_off(index, &fence)
             });
             let go_up = upper.is_overfull();
@@ -243,6 +259,7 @@ impl Map {
         // Growing by steps would leave as much again with the allocator.
         let mut puts = Changes::with_capacity(self.dirty.saturating_sub(self.deleted.size()));
         for run in self.runs.iter().filter(|run| run.changed >= epoch) {
+            courtesy::steps(run.len());
             run.prefetch_changes(epoch);
             for entry in run.changed_in(epoch).filter(|entry| entry.live().is_some()) {
                 puts.push(entry.key, Some(entry.value));

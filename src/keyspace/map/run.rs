@@ -11,7 +11,7 @@ use std::ops::Range;
 use prefetch_index::prefetch_index;
 use smallvec::SmallVec;
 
-use crate::encoding::bytes::{Reader, lead, put_varint, reopen};
+use crate::encoding::bytes::{Reader, lead, put_varint, reopen, shared_length};
 use crate::keyspace::Epoch;
 use crate::keyspace::warming::prefetch;
 
@@ -30,6 +30,7 @@ pub type Fence = SmallVec<u8, 24>;
 
 #[derive(Clone, Copy)]
 struct Slot {
+    /// That of the key without the run's stem.
     lead: u64,
     offset: u32,
     epoch: Epoch,
@@ -77,6 +78,9 @@ pub struct Run {
     arena: Vec<u8>,
     /// The run covers the keys from here to the next run's fence.
     pub fence: Fence,
+    /// Every key starts with this many bytes of the fence. It is zero unless that is a whole lead,
+    /// as it is among members with one score.
+    stem: u8,
     /// Bytes of the arena that no slot points to.
     garbage: u32,
     /// No entry has a later epoch.
@@ -113,16 +117,33 @@ impl Run {
         self.len() > MOST_RECORDS || (self.bytes() > MOST_BYTES && self.len() > 1)
     }
 
-    #[inline]
+    #[inline(always)]
     fn layout(&self, offset: u32) -> Layout {
-        let mut reader = Reader(&self.arena[offset as usize + 1..]);
+        let start = offset as usize + 1;
+        // Nearly all keys have a length of one byte, and nearly all values one of one or two.
+        if let Some(&[key @ ..0x80, low, high]) = self.arena[start..].first_chunk()
+            && low & high < 0x80
+        {
+            let (key, length) = (usize::from(key), usize::from(low & 0x7f));
+            let (start, length) = match low < 0x80 {
+                true => (start + 2, length),
+                false => (start + 3, length | usize::from(high) << 7),
+            };
+            return Layout { key: start, value: start + key..start + key + length };
+        }
+        self.any_layout(start)
+    }
+
+    #[cold]
+    fn any_layout(&self, start: usize) -> Layout {
+        let mut reader = Reader(&self.arena[start..]);
         let mut length = || reader.varint().unwrap_or(0) as usize;
         let (key_length, value_length) = (length(), length());
         let key = self.arena.len() - reader.0.len();
         Layout { key, value: key + key_length..key + key_length + value_length }
     }
 
-    #[inline]
+    #[inline(always)]
     fn read(&self, slot: Slot) -> Entry<'_> {
         let Layout { key, value } = self.layout(slot.offset);
         Entry {
@@ -149,15 +170,25 @@ impl Run {
     /// The index of `key`, or where it would go.
     #[inline]
     pub fn find(&self, key: &[u8]) -> Result<usize, usize> {
-        let lead = lead(key);
+        let stem = usize::from(self.stem);
+        if stem > 0 && !key.starts_with(&self.fence[..stem]) {
+            return Err(if *key < *self.fence { 0 } else { self.len() });
+        }
+        let lead = lead(&key[stem..]);
         let first = count_leading(&self.slots, |slot| slot.lead < lead);
-        let ties = match &self.slots[first..] {
-            [_, second, ..] if second.lead == lead => {
-                self.slots[first..].partition_point(|slot| slot.lead == lead)
+        match self.slots[first..] {
+            [slot, ..] if slot.lead != lead => Err(first),
+            // Numbers, as the keys of nodes and pages are, need no second look at their bytes.
+            [slot, ..] if key.len() == stem + 8 && self.read(slot).key.len() == key.len() => {
+                Ok(first)
             }
-            [slot, ..] if slot.lead == lead => 1,
-            _ => return Err(first),
-        };
+            _ => self.break_tie(first, lead, key),
+        }
+    }
+
+    /// Finds `key` among the entries from `first` on that have its lead.
+    fn break_tie(&self, first: usize, lead: u64, key: &[u8]) -> Result<usize, usize> {
+        let ties = self.slots[first..].iter().take_while(|slot| slot.lead == lead).count();
         if ties > 4 {
             // Otherwise each step would wait for its own cache miss.
             let tied = self.slots[first..first + ties].iter().step_by(2);
@@ -203,14 +234,35 @@ impl Run {
         if self.slots.len() == self.slots.capacity() {
             self.slots.reserve_exact(self.slots.len().clamp(1, 8));
         }
-        let offset = self.arena.len() as u32;
-        self.slots.insert(index, Slot { lead: lead(entry.key), offset, epoch: entry.epoch });
+        if self.slots.is_empty() || !entry.key.starts_with(&self.fence[..self.stem.into()]) {
+            self.set_stem(entry.key);
+        }
+        let (offset, lead) = (self.arena.len() as u32, lead(&entry.key[self.stem.into()..]));
+        self.slots.insert(index, Slot { lead, offset, epoch: entry.epoch });
         self.arena.push(entry.flags);
         put_varint(&mut self.arena, entry.key.len() as u64);
         put_varint(&mut self.arena, entry.value.len() as u64);
         self.arena.extend_from_slice(entry.key);
         self.arena.extend_from_slice(entry.value);
         self.changed = self.changed.max(entry.epoch);
+    }
+
+    /// `farthest` must share no more with the fence than any key in the run does.
+    fn set_stem(&mut self, farthest: &[u8]) {
+        let shared = shared_length(&self.fence, farthest).min(u8::MAX.into());
+        self.stem = if shared < 8 { 0 } else { shared as u8 };
+        for index in 0..self.len() {
+            self.slots[index].lead = lead(&self.entry(index).key[self.stem.into()..]);
+        }
+    }
+
+    /// For after the fence or the last key has changed.
+    fn renew_stem(&mut self) {
+        if let Some(last) = self.slots.last().map(|&slot| self.read(slot).key)
+            && (self.stem > 0 || lead(last) == lead(&self.fence))
+        {
+            self.set_stem(&Fence::from(&last[..last.len().min(u8::MAX.into())]));
+        }
     }
 
     pub fn push(&mut self, entry: Entry) {
@@ -227,10 +279,10 @@ impl Run {
         let (offset, before) = (self.slots[index].offset, self.arena.len());
         let Layout { key, value } = self.layout(offset);
         let target = value.start + range.start..value.start + range.end;
-        reopen(&mut self.arena, target, bytes.len()).copy_from_slice(bytes);
         if bytes.len() == range.len() {
-            return;
+            return self.arena[target].copy_from_slice(bytes);
         }
+        reopen(&mut self.arena, target, bytes.len()).copy_from_slice(bytes);
         // The new lengths are written at the end, and then moved into place.
         let end = self.arena.len();
         put_varint(&mut self.arena, (value.start - key) as u64);
@@ -255,10 +307,13 @@ impl Run {
         }
     }
 
-    /// Keeps the entries for which `keep` is true. It may change their flags.
-    pub fn retain(&mut self, mut keep: impl FnMut(&mut u8, Epoch) -> bool) {
+    /// Keeps the entries for which `keep` is true. It is given their leads, and may change their flags.
+    pub fn retain(&mut self, mut keep: impl FnMut(u64, &mut u8, Epoch) -> bool) {
         let before = self.len();
-        self.slots.retain(|slot| keep(&mut self.arena[slot.offset as usize], slot.epoch));
+        let common = (self.stem > 0).then(|| lead(&self.fence));
+        self.slots.retain(|slot| {
+            keep(common.unwrap_or(slot.lead), &mut self.arena[slot.offset as usize], slot.epoch)
+        });
         if self.len() < before {
             self.repack(0);
         }
@@ -271,13 +326,19 @@ impl Run {
         if !slots.is_empty() {
             self.repack(0);
         }
-        Self { slots, arena, fence: fence.into(), garbage: 0, ..*self }
+        let stem = if slots.is_empty() { 0 } else { self.stem };
+        let mut upper = Self { slots, arena, fence: fence.into(), stem, garbage: 0, ..*self };
+        upper.renew_stem();
+        self.renew_stem();
+        upper
     }
 
     /// Takes in the next run, which must be as complete as this one.
     pub fn absorb(&mut self, next: Self) {
         if self.slots.is_empty() {
             (self.slots, self.arena, self.garbage) = (next.slots, next.arena, next.garbage);
+            self.stem = if self.slots.is_empty() { 0 } else { next.stem };
+            self.renew_stem();
         } else {
             self.reserve(next.bytes());
             next.entries().for_each(|entry| self.push(entry));

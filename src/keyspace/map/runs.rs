@@ -44,14 +44,24 @@ fn count_up_to(leads: &[u64], lead: u64) -> usize {
 
 /// The last of the ascending fences that is not above `key`.
 #[inline]
-fn floor<'a>(leads: &[u64], key: &[u8], fence: impl Fn(usize) -> &'a [u8]) -> usize {
+fn floor<'a>(leads: &[u64], key: &[u8], fence: impl Fn(usize) -> &'a Fence) -> usize {
     let lead = lead(key);
     let mut high = count_up_to(leads, lead);
-    if leads[high - 1] == lead && fence(high - 1) > key {
+    if leads[high - 1] == lead && **fence(high - 1) > *key {
         let mut low = leads[..high].partition_point(|&it| it < lead);
         while low < high {
-            let middle = low.midpoint(high);
-            if fence(middle) <= key { low = middle + 1 } else { high = middle }
+            // Three steps' cache misses overlap.
+            let (first, width) = (low, high - low);
+            let eighth = |part: usize| first + width * part / 8;
+            (1..8).for_each(|part| prefetch(fence(eighth(part))));
+            let mut part = 4;
+            for change in [2, 1, 0] {
+                if **fence(eighth(part)) <= *key {
+                    (low, part) = (eighth(part) + 1, part + change);
+                } else {
+                    (high, part) = (eighth(part), part - change);
+                }
+            }
         }
     }
     high - 1

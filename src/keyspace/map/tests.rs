@@ -2,6 +2,7 @@ use std::collections::BTreeMap;
 use std::ops::{Bound, ControlFlow};
 
 use super::*;
+use crate::keyspace::budget::Budget;
 use crate::keyspace::changes::overlay;
 use crate::keyspace::eviction::Quota;
 use crate::storage::Direction;
@@ -27,13 +28,13 @@ fn within<'a>(records: &'a Records, span: Span, direction: Direction) -> Vec<(&'
 impl Rig {
     fn key(&mut self) -> Vec<u8> {
         let number = self.random.u16(..1500);
-        let padding = if number.is_multiple_of(3) { &b"same lead"[..] } else { b"" };
-        [padding, number.to_string().as_bytes()].concat()
+        let padding = ["", "", "short", "same lead", "same lead, and the same after it"];
+        format!("{}{number}", padding[usize::from(number) % padding.len()]).into()
     }
 
     fn resolve(&mut self, key: &[u8]) -> Place {
         let place = self.map.locate(key);
-        if !self.map.knows(place) {
+        if !self.map.knows(place, key) {
             self.map.cache(place, key, self.disk.get(key).map(Vec::as_slice));
         }
         let place = self.map.locate(key);
@@ -111,9 +112,10 @@ impl Rig {
 
 #[test]
 fn a_map_shows_the_same_records_whatever_is_in_memory() {
+    let budget = Budget::new(1 << 20);
     for seed in 0..12 {
         let mut rig = Rig {
-            map: Map::new(seed % 2 == 0),
+            map: Map::new(Space::Members, seed % 2 == 0),
             disk: Records::new(),
             model: Records::new(),
             epoch: 1,
@@ -124,7 +126,7 @@ fn a_map_shows_the_same_records_whatever_is_in_memory() {
             let applied = rig.epoch - 1 - Epoch::from(rig.frozen.is_some());
             match rig.random.u8(..100) {
                 0 => rig.write_back(),
-                1..3 => _ = rig.map.evict(applied, &mut Quota::new(20_000)),
+                1..3 => _ = rig.map.evict(applied, &mut Quota::new(20_000), &budget),
                 3..6 => rig.scan(),
                 _ => rig.write(if step / 2000 == 2 { 10 } else { 2 }),
             }
@@ -134,8 +136,8 @@ fn a_map_shows_the_same_records_whatever_is_in_memory() {
         }
         assert!(rig.disk == rig.model, "seed {seed}");
         for _ in 0..4 {
-            rig.map.evict(rig.epoch, &mut Quota::new(usize::MAX));
+            rig.map.evict(rig.epoch, &mut Quota::new(usize::MAX), &budget);
         }
-        assert_eq!(rig.map.memory(), Map::new(false).memory());
+        assert_eq!(rig.map.memory(), Map::new(Space::Members, false).memory());
     }
 }

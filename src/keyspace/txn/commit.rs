@@ -333,7 +333,7 @@ fn publish(held: &mut Held, update: &mut Update, tier: &Tier, ledger: &mut Ledge
         ledger.dirty = ledger.dirty.saturating_add_signed(growth);
     } else {
         (slot.epoch, slot.pending, slot.fresh) = (ledger.epoch, true, held.record.is_absent());
-        shard.dirty[ledger.epoch as usize % 2].push(held.position);
+        tier.soil(&mut shard, held.position, ledger.epoch);
         ledger.dirty += update.record.memory() + size_of::<Slot>();
     }
     drop(shard);

@@ -4,6 +4,7 @@ use std::ops::ControlFlow;
 
 use super::commit::census;
 use super::{Held, Txn};
+use crate::courtesy;
 use crate::encoding::frame::Effect;
 use crate::encoding::header::Header;
 use crate::encoding::keys::{self, Area, DatabaseId, EVERY_SLOT, Object, Slots};
@@ -130,6 +131,7 @@ impl Txn {
                 return Ok(false);
             }
             (seen, previous) = (seen + 1, position);
+            courtesy::step();
             visit(name, header, payload);
             Ok::<_, Error>(true)
         };
@@ -164,13 +166,15 @@ impl Txn {
         let shards = first..1 + last.min(first + 2 * count * SHARDS / keys);
         let end = (shards.end < SHARDS).then(|| start_of(shards.end));
         let mut records: Vec<(u64, Record)> = Vec::new();
-        for index in shards {
+        // Some of the first positions may be repeats, or of other databases.
+        let most = count + count / 4 + 8;
+        for index in shards.filter(|&index| self.keyspace.tier.is_dirty(index)) {
             let shard = self.keyspace.tier.shard(index);
             let mut positions = shard.dirty.concat();
             positions.retain(|&position| position >= cursor);
             // With hash tags one shard may have them all, so only the first are sorted.
-            let cut = (positions.len() > 4 * count + 64)
-                .then(|| *positions.select_nth_unstable(4 * count + 64).1)
+            let cut = (positions.len() > most)
+                .then(|| *positions.select_nth_unstable(most).1)
                 .filter(|&cut| cut > cursor);
             positions.retain(|&position| cut.is_none_or(|cut| position < cut));
             positions.sort_unstable();

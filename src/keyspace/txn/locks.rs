@@ -141,7 +141,7 @@ impl Txn {
             }
         };
         if !known {
-            self.went_cold = true;
+            (self.went_cold, self.ticket) = (true, None);
             self.load(key)?;
             if purpose == Purpose::Replace && self.reach == Reach::Disk {
                 let old = &self.held[key.0].record;

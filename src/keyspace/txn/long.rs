@@ -15,6 +15,7 @@ use crate::keyspace::eviction::Quota;
 use crate::keyspace::record::Record;
 use crate::keyspace::tier::hash;
 use crate::keyspace::{Pressure, Reach, Sorter};
+use crate::process;
 
 /// The bytes of changes that make a slice.
 pub(super) const SLICE: usize = 256 << 10;
@@ -40,7 +41,8 @@ impl Txn {
     /// For more records than memory holds. It writes files only once it has half a megabyte.
     pub fn sorter(&self) -> Sorter {
         let memory = (self.keyspace.budget.limit() / 8).clamp(1 << 20, 32 << 20);
-        Sorter::new(self.keyspace.staging(), memory)
+        // A command must leave a core to the other clients, and the write-back takes one too.
+        Sorter::new(self.keyspace.staging(), memory, process::cores() > 3)
     }
 
     /// Has the hot tier make room for this many bytes until the command ends.
@@ -198,7 +200,7 @@ impl Txn {
         let largest = self.bodies.iter_mut().max_by_key(|loan| loan.memory);
         match largest.filter(|loan| loan.memory > keyspace.budget.limit() / 16) {
             Some(loan) => {
-                loan.body.evict(keyspace.applied(), &mut Quota::new(excess));
+                loan.body.evict(keyspace.applied(), &mut Quota::new(excess), &keyspace.budget);
                 keyspace.budget.charge(loan.growth());
                 if keyspace.budget.excess() > excess / 2 {
                     keyspace.make_room();

@@ -241,9 +241,13 @@ impl Txn {
         let place = map.locate(member);
         let size = map.value(place).map(<[u8]>::len);
         match edit {
-            Edit::Put(value) => {
-                map.put(place, member, value, map.knows(place) && size.is_none(), self.epoch)
-            }
+            Edit::Put(value) => map.put(
+                place,
+                member,
+                value,
+                map.knows(place, member) && size.is_none(),
+                self.epoch,
+            ),
             Edit::Delete => map.remove(place, member, size.unwrap_or(0), self.epoch),
             Edit::Patch { offset, removed, bytes } => {
                 let end = offset.checked_add(removed).filter(|&end| Some(end) <= size)?;

@@ -17,6 +17,7 @@
 mod atomic;
 mod commit;
 mod databases;
+mod errands;
 mod fields;
 mod graft;
 mod keys;
@@ -34,12 +35,14 @@ use super::body::Body;
 use super::changes::Changes;
 use super::ledger::Ledger;
 use super::record::Record;
-use super::{Epoch, Keyspace, Packing, Placed, Pressure, Reach, Role};
+use super::{Epoch, Keyspace, Packing, Placed, Pressure, Reach, Role, Ticket};
+use crate::courtesy;
 use crate::encoding::header::Header;
 use crate::encoding::keys::{DatabaseId, ObjectId, Space};
 use crate::encoding::metadata::DATABASES;
 use crate::error::{Error, Obstacle, Result};
 pub(super) use commit::census;
+use errands::Errands;
 pub use fields::Lapse;
 pub use graft::RecordCursor;
 pub use outcome::{Arrival, KeyChange, KeyName};
@@ -158,6 +161,16 @@ pub struct Txn {
     pub went_cold: bool,
     /// A name that the next command is likely to lock, in a buffer that outlasts the command.
     pub expected: Option<Placed>,
+    /// Its owner calls [`Self::run_errand`] when there is one.
+    pub runs_errands: bool,
+    errands: Option<Box<Errands>>,
+    /// The command has done nothing that an event thread would not, and can be undone for an errand.
+    may_start_over: bool,
+    /// It is given up when the pass ends, or turns to anything slow.
+    pub ticket: Option<Ticket>,
+    /// A command that runs again draws the same numbers, or it would favour what is in memory.
+    pub dice: fastrand::Rng,
+    first_throw: u64,
     /// How many times in a row it has failed to get the server to itself.
     rebuffs: u32,
     epoch: Epoch,
@@ -172,6 +185,8 @@ pub struct Txn {
     /// Zero until it is asked for.
     now: Cell<u64>,
     allowance: usize,
+    /// The command has used up its first allowance.
+    is_long: bool,
     /// The records that the command has asked RocksDB for.
     fetches: usize,
     /// The work that the pass's commands have done.
@@ -218,6 +233,12 @@ impl Txn {
             lookups: [0; 2],
             went_cold: false,
             expected: None,
+            runs_errands: false,
+            errands: None,
+            may_start_over: false,
+            ticket: None,
+            dice: fastrand::Rng::new(),
+            first_throw: 0,
             rebuffs: 0,
             epoch: 0,
             watermark: 0,
@@ -227,6 +248,7 @@ impl Txn {
             database: 0,
             now: Cell::new(0),
             allowance: 0,
+            is_long: false,
             fetches: 0,
             spent: 0,
             pinned: false,
@@ -296,6 +318,7 @@ impl Txn {
     /// Ends the pass. Its replies may leave once the frame with the returned number is durable.
     pub fn leave(&mut self) -> u64 {
         let Some(began) = self.pass.take() else { return 0 };
+        self.ticket = None;
         let keyspace = &*self.keyspace;
         keyspace.budget.charge(std::mem::take(&mut self.growth));
         let mut ledger = keyspace.ledger.lock();
@@ -334,8 +357,10 @@ impl Txn {
     pub fn begin(&mut self, database: u8) {
         debug_assert!(self.pass.is_some() && self.held.is_empty());
         (self.database, self.allowance, self.fetches) = (database, ALLOWANCE, 0);
-        (self.atomic, self.holds_back, self.rearranged) = (false, false, 0);
+        (self.atomic, self.holds_back, self.is_long, self.rearranged) = (false, false, false, 0);
         self.now.set(0);
+        self.may_start_over = self.runs_errands && !self.exclusive;
+        self.first_throw = self.dice.get_seed();
         if self.epoch != self.keyspace.epoch() {
             self.catch_up();
         }
@@ -346,10 +371,17 @@ impl Txn {
     #[inline]
     pub fn finish<T>(&mut self, outcome: Result<T>) -> Result<T> {
         self.spent += 1 + ALLOWANCE - self.allowance;
-        if matches!(outcome, Ok(_) | Err(Error::Reply(_))) {
-            return self.commit().and(outcome);
+        self.may_start_over = false;
+        let outcome = if matches!(outcome, Ok(_) | Err(Error::Reply(_))) {
+            self.commit().and(outcome)
+        } else {
+            self.abort();
+            outcome
+        };
+        match outcome {
+            Err(Error::Retry(_)) => self.dice.seed(self.first_throw),
+            _ => self.errands = None,
         }
-        self.abort();
         outcome
     }
 
@@ -423,21 +455,28 @@ impl Txn {
     /// Accounts for work, in units of about 100 ns.
     #[inline]
     pub fn spend(&mut self, units: usize) -> Result<()> {
+        if self.is_long {
+            courtesy::steps(units);
+        }
         match self.allowance.checked_sub(units) {
             Some(left) => self.allowance = left,
-            None => {
-                self.require_disk()?;
-                (self.allowance, self.spent) = (ALLOWANCE, self.spent + ALLOWANCE);
-                self.breathe();
-                self.check_size()?;
-            }
+            None => self.renew_allowance()?,
         }
         Ok(())
+    }
+
+    #[cold]
+    fn renew_allowance(&mut self) -> Result<()> {
+        self.require_disk()?;
+        (self.allowance, self.spent, self.is_long) = (ALLOWANCE, self.spent + ALLOWANCE, true);
+        self.breathe();
+        self.check_size()
     }
 
     /// Fails unless the command is where it may read files and take its time.
     #[inline]
     pub fn require_disk(&mut self) -> Result<()> {
+        (self.may_start_over, self.ticket) = (false, None);
         if self.reach == Reach::Disk { Ok(()) } else { Err(Error::Retry(Obstacle::Slow)) }
     }
 

@@ -2,21 +2,20 @@
 
 use std::ops::{ControlFlow, Range};
 
+use super::errands::{Found, Read};
 use super::{Key, Txn, Undo};
 use crate::encoding::bytes::lead;
 use crate::encoding::frame::{Edit, Effect};
-use crate::encoding::keys::{KeyBuffer, Space, join};
+use crate::encoding::keys::{KeyBuffer, Space};
 use crate::error::{Error, Obstacle, Result};
-use crate::keyspace::changes::Changes;
 use crate::keyspace::map::{Map, Place, Progress};
 use crate::keyspace::{Direction, Reach, Span};
 
-/// A scan's first read from RocksDB takes this many records. Later ones take twice as many as
-/// the one before, so that a long scan pays for few seeks and a short one for few records.
+/// A scan's first read from RocksDB takes this many records beyond those that it skips. Later ones
+/// take twice as many as the one before, so that a long scan pays for few seeks and a short one for
+/// few records.
 const FIRST_LOAD: usize = 112;
 const LARGEST_LOAD: usize = 8 * FIRST_LOAD;
-/// A read stops early if its records average more bytes than this.
-const BYTES_PER_RECORD: usize = 256;
 
 /// A command that has fetched this many members one by one is likely to want most of the rest, as
 /// set algebra does. From then on each is read with its neighbours.
@@ -44,7 +43,7 @@ impl Txn {
         self.spend(cost(member.len()))?;
         let map = self.map(body, space);
         let place = map.locate(member);
-        if !map.knows(place) {
+        if !map.knows(place, member) {
             return self.fetch(body, space, member);
         }
         map.touch(place);
@@ -53,13 +52,12 @@ impl Txn {
 
     fn fetch(&mut self, body: usize, space: Space, member: &[u8]) -> Result<Place> {
         self.spend(20)?;
-        self.went_cold = true;
         self.fetches += 1;
         if self.fetches > LONE_FETCHES && space == Space::Members {
             self.load_gap(body, space, Span::from(member), Direction::Forward, FIRST_LOAD)?;
             let map = self.map(body, space);
             let place = map.locate(member);
-            if map.knows(place) {
+            if map.knows(place, member) {
                 return Ok(place);
             }
         }
@@ -69,22 +67,21 @@ impl Txn {
 
     /// Reads one record unless memory knows it. Nothing is evicted meanwhile.
     pub(super) fn make_known(&mut self, body: usize, space: Space, member: &[u8]) -> Result<()> {
-        let body = &mut self.bodies[body].body;
-        let (object, map) = (body.object, body.map(space));
+        let map = self.map(body, space);
         let place = map.locate(member);
-        if !map.knows(place) {
-            self.went_cold = true;
-            let cache = |value: &[u8]| map.cache(place, member, Some(value));
-            if self
-                .keyspace
-                .engine
-                .get(&object.member(space as u8, member), self.reach, cache)?
-                .is_none()
-            {
-                map.cache(place, member, None);
-            }
+        if !map.knows(place, member) {
+            let key = self.bodies[body].body.object.member(space as u8, member);
+            let found = self.read(Read::Record(key))?;
+            let value = found.records.iter().next().and_then(|(_, value)| value);
+            self.map(body, space).cache(place, member, value);
         }
         Ok(())
+    }
+
+    /// Whether the records around `member` are in memory.
+    pub fn is_loaded(&mut self, key: Key, space: Space, member: &[u8]) -> Result<bool> {
+        let map = self.map(self.body_of(key)?, space);
+        Ok(map.is_complete(map.locate(member)))
     }
 
     #[inline]
@@ -251,7 +248,8 @@ impl Txn {
             };
             let progress = self.map(body, space).scan(rest, direction, skip, &mut visit)?;
             let Progress::Gap(gap) = progress else { return self.spend(spent) };
-            self.load_gap(body, space, gap.span(), direction, load)?;
+            let wanted = (*skip).saturating_add(load as u64).min(LARGEST_LOAD as u64);
+            self.load_gap(body, space, gap.span(), direction, wanted as usize)?;
             load = LARGEST_LOAD.min(2 * load);
             resume = if direction == Direction::Forward { Some(gap.start) } else { gap.end };
         }
@@ -266,42 +264,23 @@ impl Txn {
         direction: Direction,
         limit: usize,
     ) -> Result<()> {
-        self.require_disk()?;
         // Room is made first, so that what is loaded is still there when the scan goes on. If
         // that changes which run covers the gap, the scan finds the gap again.
-        self.breathe();
+        if self.reach == Reach::Disk {
+            self.breathe();
+        }
         let Some(gap) = self.map(body, space).gap_within(gap, direction) else {
             return Ok(());
         };
         let prefix = self.bodies[body].body.object.member(space as u8, b"");
-        let (mut stored, mut last) = (Changes::default(), None);
-        let span = gap.span();
-        self.went_cold = true;
-        self.keyspace.engine.scan(
-            &prefix,
-            (span.start, span.end),
-            direction,
-            |member, value| {
-                stored.push(member, Some(value));
-                if stored.len() < limit && stored.size() < limit * BYTES_PER_RECORD {
-                    return Ok(ControlFlow::Continue(()));
-                }
-                // Going forward, the loaded span ends just after the last key.
-                last = Some(join(&[
-                    member,
-                    if direction == Direction::Forward { b"\0" } else { b"" },
-                ]));
-                Ok(ControlFlow::Break(()))
-            },
-        )?;
+        let (start, end, span) = (gap.start.clone(), gap.end.clone(), gap.span());
+        let Found { records, cut } =
+            self.read(Read::Span { prefix, start, end, direction, limit })?;
         let loaded = match direction {
-            Direction::Forward => Span { end: last.as_deref().or(span.end), ..span },
-            Direction::Backward => {
-                stored.reverse();
-                Span { start: last.as_deref().unwrap_or(span.start), ..span }
-            }
+            Direction::Forward => Span { end: cut.as_deref().or(span.end), ..span },
+            Direction::Backward => Span { start: cut.as_deref().unwrap_or(span.start), ..span },
         };
-        self.map(body, space).fill(loaded, &stored);
+        self.map(body, space).fill(loaded, &records);
         Ok(())
     }
 }

@@ -18,11 +18,12 @@ const MOST_REMEMBERED: u64 = 1 << 16;
 struct Selection {
     wanted: u64,
     unseen: u64,
+    dice: fastrand::Rng,
 }
 
 impl Selection {
     fn takes_next(&mut self) -> bool {
-        let taken = fastrand::u64(..self.unseen.max(1)) < self.wanted;
+        let taken = self.dice.u64(..self.unseen.max(1)) < self.wanted;
         self.unseen = self.unseen.saturating_sub(1);
         self.wanted -= u64::from(taken);
         taken
@@ -66,7 +67,8 @@ impl Members<'_> {
         if count <= MOST_REMEMBERED && self.is_few(count) {
             return self.pick_and_remember(count, visit);
         }
-        let mut selection = Selection { wanted: count, unseen: self.len() };
+        let mut selection =
+            Selection { wanted: count, unseen: self.len(), dice: self.txn.dice.fork() };
         self.for_each(|member, value| {
             if selection.wanted == 0 {
                 return Ok(ControlFlow::Break(()));
@@ -127,7 +129,8 @@ impl Members<'_> {
     }
 
     fn pop_in_one_pass(&mut self, count: u64, mut visit: impl FnMut(&[u8])) -> Result<()> {
-        let mut selection = Selection { wanted: count, unseen: self.len() };
+        let mut selection =
+            Selection { wanted: count, unseen: self.len(), dice: self.txn.dice.fork() };
         let mut batches = Batches::default();
         while selection.wanted > 0
             && let Some(batch) = batches.next(self)?

@@ -108,16 +108,16 @@ pub(super) fn pick<T>(
 /// A slice, and the index of a member within it.
 fn draw(txn: &mut Txn, key: Key, length: u64) -> Result<(Step, u64)> {
     if length <= SLICE_PLACES {
-        return Ok((Step::ALL, fastrand::u64(..length.max(1))));
+        return Ok((Step::ALL, txn.dice.u64(..length.max(1))));
     }
     let slices = length.div_ceil(SLICE_MEMBERS);
     let width = u64::MAX / slices;
     for _ in 0..slices.saturating_mul(MOST_ROUNDS) {
-        let slice = fastrand::u64(..slices);
+        let slice = txn.dice.u64(..slices);
         let step = Step::new(slice * width, (slice + 1 < slices).then(|| (slice + 1) * width));
         let count = txn.count(key, Space::Members, step.span())?;
         // Slices can be crowded: removing what `SSCAN` returns leaves only the high hashes.
-        let index = fastrand::u64(..count.max(SLICE_PLACES));
+        let index = txn.dice.u64(..count.max(SLICE_PLACES));
         if index < count {
             return Ok((step, index));
         }

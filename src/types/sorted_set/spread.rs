@@ -11,6 +11,7 @@
 use std::ops::ControlFlow;
 
 use super::{Visitor, damaged};
+use crate::encoding::bytes::shared_length;
 use crate::encoding::keys::{KeyBuffer, Space, hashed_member, prefix_end};
 use crate::encoding::score;
 use crate::encoding::sorted_set::{self as layout, Members, abridge, decode_score, encode_score};
@@ -18,8 +19,10 @@ use crate::error::Result;
 use crate::keyspace::{Direction, Key, Span, Txn};
 use crate::types::tree::{Entry, Leaf, Tree};
 
-/// The most members in a leaf. Unit tests need deep trees from few members.
+/// A leaf with more members is split when it grows. Unit tests need deep trees from few members.
 pub const LEAF_MEMBERS: u64 = if cfg!(test) { 8 } else { 128 };
+/// The same for a leaf that would have to be read from RocksDB to find its middle.
+pub const COLD_LEAF_MEMBERS: u64 = 8 * LEAF_MEMBERS;
 
 pub struct Spread<'a> {
     pub txn: &'a mut Txn,
@@ -133,7 +136,7 @@ impl Spread<'_> {
         self.occupy(&place, score)?;
         let mut leaf = self.tree().by_key(self.txn, &place)?;
         self.tree().add(self.txn, &mut leaf, 1)?;
-        if leaf.count > LEAF_MEMBERS { self.split(leaf, &place) } else { Ok(()) }
+        if self.is_overfull(&leaf, &place)? { self.split(leaf, &place) } else { Ok(()) }
     }
 
     pub fn rescore(&mut self, member: &[u8], old: f64, new: f64) -> Result<()> {
@@ -152,7 +155,7 @@ impl Spread<'_> {
         }
         let mut target = tree.by_key(self.txn, &to)?;
         tree.transfer(self.txn, &mut source, &mut target)?;
-        if target.count > LEAF_MEMBERS {
+        if self.is_overfull(&target, &to)? {
             self.split(target, &to)?;
         }
         if source.count == 0 {
@@ -245,6 +248,13 @@ impl Spread<'_> {
         Ok(())
     }
 
+    #[inline]
+    fn is_overfull(&mut self, leaf: &Leaf, newest: &[u8]) -> Result<bool> {
+        Ok(leaf.count > COLD_LEAF_MEMBERS
+            || (leaf.count > LEAF_MEMBERS
+                && self.txn.is_loaded(self.key, Space::Scores, newest)?))
+    }
+
     /// Splits a leaf that `newest` has overfilled. A new lowest or highest member gets a leaf to
     /// itself, so that members added in order leave full leaves behind.
     fn split(&mut self, leaf: Leaf, newest: &[u8]) -> Result<()> {
@@ -270,5 +280,5 @@ impl Spread<'_> {
 
 /// The shortest start of `above` that sorts after `below`.
 pub fn fence_between<'a>(below: &[u8], above: &'a [u8]) -> &'a [u8] {
-    &above[..=below.iter().zip(above).take_while(|(a, b)| a == b).count()]
+    &above[..=shared_length(below, above)]
 }

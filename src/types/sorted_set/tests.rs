@@ -182,3 +182,31 @@ fn members_added_in_order_fill_their_leaves() {
         });
     }
 }
+
+#[test]
+fn a_leaf_on_disk_is_split_late_and_one_in_memory_at_once() {
+    let fixture = Fixture::new();
+    let insert =
+        |set: &mut SortedSet, number: u32| set.insert(&number.to_be_bytes(), number.into());
+    let middle_leaf = |set: &mut SortedSet| {
+        let place = score::key(100_000.0, &100_000u32.to_be_bytes());
+        Ok(set.spread().tree().by_key(set.txn, &place)?.count)
+    };
+    with_set(&fixture, |set| (0..200).try_for_each(|number| insert(set, number * 1000)));
+    let mut largest = 0;
+    for number in 100_001..100_100 {
+        fixture.chill();
+        with_set(&fixture, |set| {
+            insert(set, number)?;
+            middle_leaf(set).map(|count| largest = largest.max(count))
+        });
+    }
+    assert_eq!(largest, spread::COLD_LEAF_MEMBERS);
+    with_set(&fixture, |set| {
+        assert_eq!(listed(set, 0..299, Direction::Forward)?.len(), 299);
+        let before = middle_leaf(set)?;
+        set.remove(&100_000u32.to_be_bytes())?;
+        insert(set, 100_000)?;
+        middle_leaf(set).map(|count| assert_eq!(count, before / 2))
+    });
+}

@@ -1,5 +1,5 @@
-//! The `cold` suite: Cinnabar and Kvrocks with ten times as much data as memory, while their
-//! files are kept out of the page cache.
+//! The `cold` and `giant` suites: Cinnabar and Kvrocks with ten times as much data as memory, while
+//! their files are kept out of the page cache. It lies in many small keys, or in two large ones.
 
 use std::path::Path;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
@@ -17,10 +17,8 @@ use crate::{chart, datasets, memory};
 const STRINGS: &str = "SET key:{n} {text}";
 const HASHES: &str = "HSET user:{n} f0 {text} f1 {text} f2 {text} f3 {text} f4 {text} \
                       f5 {text} f6 {text} f7 {text} f8 {text} f9 {text}";
-/// The datasets with the sizes of their values. Each has half of the bytes.
-const PARTS: [(&str, usize); 2] = [(STRINGS, 400), (HASHES, 100)];
 
-/// What to do with a string, and with a hash.
+/// What to do with each of the two parts of the data.
 type Action = [&'static str; 2];
 
 const READ: Action = ["GET key:{n}", "HGETALL user:{n}"];
@@ -31,6 +29,42 @@ const OVERWRITE: Action = [STRINGS, HASHES];
 /// Kvrocks reads nothing for these, and Cinnabar has to know what they replace.
 const SET_ONLY: Action = [STRINGS, STRINGS];
 const MISS: Action = ["GET no-key:{n}", "HGETALL no-user:{n}"];
+
+const GIANT_READ: Action = ["HGET hash field:{n}", "LINDEX list {n}"];
+const GIANT_UPDATE: Action = ["HSET hash field:{n} {text}", "LSET list {n} {text}"];
+
+struct Shape {
+    name: &'static str,
+    /// The datasets with the sizes of their values. Each has half of the bytes.
+    parts: [(&'static str, usize); 2],
+    read: Action,
+    mixes: &'static [Mix],
+    /// The targets of loading and of disk use, as multiples of Kvrocks's.
+    least_load: f64,
+    most_disk: f64,
+}
+
+const COLD: Shape = Shape {
+    name: "cold",
+    parts: [(STRINGS, 400), (HASHES, 100)],
+    read: READ,
+    mixes: &MIXES,
+    least_load: 2.0,
+    most_disk: 0.8,
+};
+
+const GIANT: Shape = Shape {
+    name: "giant",
+    parts: [(GIANT_UPDATE[0], 700), ("RPUSH list {text}", 250)],
+    read: GIANT_READ,
+    mixes: &[
+        Mix { name: "zipf", skewed: true, action: (100, GIANT_READ), least: 1.0 },
+        Mix { name: "uniform", skewed: false, action: (100, GIANT_READ), least: 1.0 },
+        Mix { name: "ycsb-a", skewed: true, action: (50, GIANT_UPDATE), least: 1.0 },
+    ],
+    least_load: 1.0,
+    most_disk: 1.0,
+};
 
 struct Mix {
     name: &'static str,
@@ -65,9 +99,17 @@ struct Outcome {
     disk: u64,
 }
 
-pub fn run(options: &Options, targets: &mut Targets) {
-    let (budget, data) = options.scarce_megabytes();
-    let title = format!("cold: {budget} MB for {data} MB of values, with no page cache");
+pub fn small_keys(options: &Options, targets: &mut Targets) {
+    run(&COLD, options, targets);
+}
+
+pub fn giant_keys(options: &Options, targets: &mut Targets) {
+    run(&GIANT, options, targets);
+}
+
+fn run(shape: &Shape, options: &Options, targets: &mut Targets) {
+    let (suite, (budget, data)) = (shape.name, options.scarce_megabytes());
+    let title = format!("{suite}: {budget} MB for {data} MB of values, with no page cache");
     println!("\n{title}");
     println!("{:<22}{:>13}{:>13}{:>13}", "", "operations/s", "server µs", "bytes read");
     let mut outcomes = Vec::new();
@@ -76,21 +118,22 @@ pub fn run(options: &Options, targets: &mut Targets) {
         outcomes.push(thread::scope(|scope| {
             let ((_running, finished), directory) = (mpsc::channel(), server.directory());
             scope.spawn(move || keep_uncached(&directory, &finished));
-            measure(options, kind, &server)
+            measure(shape, options, kind, &server)
         }));
         println!("{}'s peak RSS: {:.1} MB", kind.name(), servers::peak_megabytes(&server));
         if kind == Kind::Cinnabar {
-            memory::judge("cold memory", &server, budget, targets);
+            memory::judge(&format!("{suite} memory"), &server, budget, targets);
         }
     }
     if let [own, peer] = &outcomes[..] {
         let mut bars = Vec::new();
         for (&(name, least, rate), &(.., peer)) in own.rates.iter().zip(&peer.rates) {
             bars.push((name, Kind::Kvrocks, rate / peer));
-            targets.at_least(&format!("cold {name}"), rate / peer, least, "Kvrocks");
+            targets.at_least(&format!("{suite} {name}"), rate / peer, least, "Kvrocks");
         }
-        chart::draw(options.charts.as_deref(), "cold", &title, &bars);
-        targets.at_most("cold disk", own.disk as f64 / peer.disk as f64, 0.8, "Kvrocks");
+        chart::draw(options.charts.as_deref(), suite, &title, &bars);
+        let disk = own.disk as f64 / peer.disk as f64;
+        targets.at_most(&format!("{suite} disk"), disk, shape.most_disk, "Kvrocks");
     }
 }
 
@@ -100,17 +143,18 @@ fn keep_uncached(directory: &Path, finished: &Receiver<()>) {
     }
 }
 
-fn measure(options: &Options, kind: Kind, server: &Server) -> Outcome {
+fn measure(shape: &Shape, options: &Options, kind: Kind, server: &Server) -> Outcome {
     let bytes = options.scarce_megabytes().1 * MEGABYTE / 2;
-    let scales = PARTS.map(|(dataset, size)| datasets::scale_to(bytes, dataset, size));
+    let scales = shape.parts.map(|(dataset, size)| datasets::scale_to(bytes, dataset, size));
     let duration = options.duration.unwrap_or(Duration::from_secs(16));
     let connect = || Load::connect(server.port, options.clients, options.pipeline);
 
-    let mut rates = vec![("load", 2.0, time("load", kind, server, || fill(connect(), scales)))];
+    let loading = time("load", kind, server, || fill(shape, connect(), scales));
+    let mut rates = vec![("load", shape.least_load, loading)];
     let disk = servers::settled_disk_use(server);
     println!("{}'s disk use: {} MB", kind.name(), disk / MEGABYTE);
-    for (seed, mix) in (0..).zip(&MIXES).filter(|(_, mix)| options.wants(mix.name)) {
-        let (mut load, mut next) = (connect(), operations(mix, scales, seed));
+    for (seed, mix) in (0..).zip(shape.mixes).filter(|(_, mix)| options.wants(mix.name)) {
+        let (mut load, mut next) = (connect(), operations(shape, mix, scales, seed));
         if mix.action.1 == MISS {
             load.expect_nothing();
         }
@@ -133,9 +177,9 @@ fn time(name: &str, kind: Kind, server: &Server, work: impl FnOnce() -> u64) -> 
     rate
 }
 
-/// Writes strings and hashes in step, each in a scattered order.
-fn fill(mut load: Load, scales: [Scale; 2]) -> u64 {
-    let scattered = |part: usize| PARTS[part].0.replace("{n}", "{shuffled}");
+/// Writes the two parts in step, each in a scattered order.
+fn fill(shape: &Shape, mut load: Load, scales: [Scale; 2]) -> u64 {
+    let scattered = |part: usize| shape.parts[part].0.replace("{n}", "{shuffled}");
     let templates = [0, 1].map(|part| Template::new(&scattered(part), scales[part]));
     let mut done = [0, 0];
     load.run(Duration::MAX, |output| {
@@ -147,10 +191,15 @@ fn fill(mut load: Load, scales: [Scale; 2]) -> u64 {
     })
 }
 
-fn operations(mix: &Mix, scales: [Scale; 2], seed: u64) -> impl FnMut(&mut Vec<u8>) -> usize {
+fn operations(
+    shape: &Shape,
+    mix: &Mix,
+    scales: [Scale; 2],
+    seed: u64,
+) -> impl FnMut(&mut Vec<u8>) -> usize {
     let (percent, action) = mix.action;
     let templates =
-        [READ, action].map(|it| [0, 1].map(|part| Template::new(it[part], scales[part])));
+        [shape.read, action].map(|it| [0, 1].map(|part| Template::new(it[part], scales[part])));
     let mut draws = scales.map(|Scale { keys, .. }| -> Box<dyn Iterator<Item = Draw>> {
         match mix.skewed {
             true => Box::new(Draw::skewed(keys, seed ^ keys)),

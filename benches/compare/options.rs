@@ -19,8 +19,8 @@ Options
   --value-size N      bytes in each of their values (100)
   --clients N         connections (50)
   --pipeline N        operations in flight on each (32)
-  --memory MB         each server's memory (1024; in memory and cold, 128; in showcase, 2048)
-  --data MB           data in memory and cold (ten times --memory), expiry (400), replica (2048)
+  --memory MB         each server's memory (1024; showcase 2048; memory, cold and giant 128)
+  --data MB           data in those three (ten times --memory), expiry (400), replica (2048)
   --cinnabar PATH     the binary to measure (the one just built)
   --dir PATH          where the servers keep their data (target/tmp)
   --charts PATH       a directory in which to draw each suite's ratios (none)";

@@ -29,10 +29,6 @@ pub type Slots = Range<u16>;
 pub const SLOTS: u16 = 1 << (u64::BITS - HASH_BITS);
 #[expect(clippy::single_range_in_vec_init, reason = "it is a list of ranges")]
 pub const EVERY_SLOT: [Slots; 1] = [0..SLOTS];
-
-pub fn is_among(slot: u16, ranges: &[Slots]) -> bool {
-    ranges.iter().any(|range| range.contains(&slot))
-}
 /// The owner of records that belong to no database.
 pub const SYSTEM: DatabaseId = 0;
 /// Ids from here on are for what a replica's clients build for themselves, which is never logged.
@@ -159,6 +155,10 @@ pub fn slot(name: &[u8]) -> u16 {
 /// The first position of a slot. There is none past the last.
 pub fn slot_start(slot: u16) -> Option<u64> {
     u64::from(slot).checked_mul(1 << HASH_BITS)
+}
+
+pub fn is_among(slot: u16, ranges: &[Slots]) -> bool {
+    ranges.iter().any(|range| range.contains(&slot))
 }
 
 /// A member's key within [`Space::Members`]: eight bytes of hash, then the member.

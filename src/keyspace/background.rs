@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::quota::Gauge;
 use super::{Body, Keyspace};
+use crate::courtesy;
 use crate::error::Result;
 use crate::process::resident_size;
 
@@ -42,7 +43,9 @@ impl Background {
             let until = Instant::now() + TICK / 2;
             while bin.recv_timeout(until.saturating_duration_since(Instant::now())).is_ok() {}
             resident_size().inspect(|&resident| keyspace.budget.steer(resident));
-            while keyspace.make_room() > 0 {}
+            while let freed @ 1.. = keyspace.make_room() {
+                courtesy::step_over(freed);
+            }
             Ok(())
         })?;
         let mut gauge = Gauge::default();

@@ -41,6 +41,8 @@ pub(super) struct WriteBack {
     clear_until: u64,
     finished: Instant,
     took: Duration,
+    /// No write-back starts only for the sake of deadlines before this.
+    next_sweep: Instant,
 }
 
 impl WriteBack {
@@ -53,6 +55,7 @@ impl WriteBack {
             clear_until: swept,
             finished,
             took: Duration::ZERO,
+            next_sweep: finished,
         }
     }
 }
@@ -86,15 +89,19 @@ impl Keyspace {
             return self.settle_with(&mut state).map(drop);
         }
         let is_old = rested > (state.took * 20).clamp(SHORTEST_EPOCH, LONGEST_EPOCH);
-        let mut due = pressed || failing || (logged > 0 && is_old);
-        // Sweeps alone may take a tenth of the time.
-        if !due && rested > state.took * 10 {
-            due = next_deadline < now || self.has_deadline_in(state.clear_until..now)?;
-            state.clear_until = state.clear_until.max(if due { 0 } else { now });
+        if pressed || failing || (logged > 0 && is_old) {
+            return self.advance(&mut state);
         }
-        if due {
-            self.advance(&mut state)
-        } else if logged == 0 && rested > SHORTEST_EPOCH && self.log.size() > 1 << 20 {
+        if Instant::now() >= state.next_sweep {
+            if next_deadline < now || self.has_deadline_in(state.clear_until..now)? {
+                self.advance(&mut state)?;
+                // Sweeps alone may take a tenth of the time.
+                state.next_sweep = state.finished + state.took * 10;
+                return Ok(());
+            }
+            state.clear_until = state.clear_until.max(now);
+        }
+        if logged == 0 && rested > SHORTEST_EPOCH && self.log.size() > 1 << 20 {
             self.make_flushed(&state)
         } else {
             Ok(())

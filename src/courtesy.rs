@@ -2,6 +2,7 @@
 //!
 //! Linux lets a running thread finish its time slice, which takes up to 4 ms, before a thread that
 //! has just woken gets its core. So the loops of long work offer their core far more often.
+//! Compactions do not: when they fall behind, every cold read pays.
 
 use std::cell::Cell;
 use std::cmp::Ordering;
@@ -56,8 +57,8 @@ fn offer() {
     let now = Instant::now();
     if !IS_EXEMPT.get() && DUE.get().is_none_or(|due| now >= due) {
         std::thread::yield_now();
-        // A thread that keeps the core for long is no client, and must not get more than half of it.
+        // On a busy machine the work must still get done, so offers cost at most a fifth of the time.
         let away = now.elapsed();
-        DUE.set(Some(now + away + away.max(STINT)));
+        DUE.set(Some(now + away + STINT.max(4 * away)));
     }
 }

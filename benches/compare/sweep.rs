@@ -132,6 +132,7 @@ fn time(server: &Server, operation: &str, scale: Scale, cold: bool) -> f64 {
         servers::drop_page_cache(&server.directory());
     }
     let (template, mut draws) = (Template::new(operation, scale), Draw::random(scale.keys, 1));
+    let peak = servers::peak_megabytes(server);
     let mut seconds = 0.0;
     for (pipeline, most) in [(1, 1), (16, usize::MAX)] {
         let mut load = Load::connect(server.port, 1, pipeline);
@@ -142,6 +143,12 @@ fn time(server: &Server, operation: &str, scale: Scale, cold: bool) -> f64 {
         if seconds > SLICE.as_secs_f64() / 2.0 {
             break;
         }
+    }
+    if cold
+        && let now = servers::peak_megabytes(server)
+        && now > peak
+    {
+        println!("sweep: the peak RSS rose from {peak:.0} to {now:.0} MB in {operation}");
     }
     seconds
 }

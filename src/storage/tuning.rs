@@ -7,7 +7,6 @@ use std::time::Duration;
 use rocksdb::compaction_filter::Decision;
 use rocksdb::{BlockBasedIndexType, BlockBasedOptions, DB, DBCompressionType, LogLevel, Options};
 
-use crate::courtesy;
 use crate::encoding::keys::swept_after;
 use crate::error::Result;
 use crate::process;
@@ -76,7 +75,6 @@ pub(super) fn options(allowance: Allowance, swept: Arc<AtomicU64>) -> Result<Opt
 
     // Compactions call this concurrently, so it changes nothing that it captures.
     options.set_compaction_filter("cinnabar.expiry", move |_level, key: &[u8], value: &[u8]| {
-        courtesy::step_over(key.len() + value.len());
         match swept_after(key, value) {
             Some(deadline) if deadline < swept.load(Ordering::Acquire) => Decision::Remove,
             _ => Decision::Keep,

@@ -128,11 +128,12 @@ impl Ledger {
         let is_over_by = |part: usize| budget.excess() > budget.limit() / part + (256 << 10);
         match quarters {
             7.. => Pressure::Full,
-            // Changed members can take thrice their bytes, with their runs and their copies.
+            // Changed members can take four times their bytes, with their runs and their copies.
             2.. if is_over_by(4) => Pressure::Full,
             _ if self.logged > 0 && is_over_by(8) => Pressure::High,
             5.. => Pressure::High,
             4 => Pressure::Due,
+            2.. if is_over_by(64) => Pressure::Due,
             _ => Pressure::None,
         }
     }

@@ -23,7 +23,7 @@ use crate::error::{Error, Result};
 
 /// Costs are in bytes that could be scanned in the same time. This is that of a record.
 const RECORD_COST: u64 = 300;
-const READ_COST: u64 = 40_000;
+const READ_COST: u64 = 16_000;
 /// A scan ends here, after about 50 ms.
 const MOST_COST: u64 = 32 << 20;
 /// The seconds over which use is counted.

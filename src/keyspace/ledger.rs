@@ -129,7 +129,7 @@ impl Ledger {
         match quarters {
             7.. => Pressure::Full,
             // Changed members can take four times their bytes, with their runs and their copies.
-            2.. if is_over_by(4) => Pressure::Full,
+            2.. if is_over_by(6) => Pressure::Full,
             _ if self.logged > 0 && is_over_by(8) => Pressure::High,
             5.. => Pressure::High,
             4 => Pressure::Due,

@@ -29,6 +29,6 @@ fn members_in_memory_are_no_likelier_than_those_on_disk() {
         warm_picks +=
             (0..100).filter(|_| warm.contains(client.run("SRANDMEMBER s").bytes())).count();
     }
-    // Six standard deviations. Drawing again after a miss gives about 1,400.
+    // Six standard deviations around a half. Drawing again after a miss would give far more.
     assert!((865..1135).contains(&warm_picks), "{warm_picks} of 2000");
 }

@@ -92,6 +92,10 @@ pub fn names() -> Vec<&'static str> {
     MIXES.iter().map(|mix| mix.name).collect()
 }
 
+pub fn giant_names() -> Vec<&'static str> {
+    GIANT.mixes.iter().map(|mix| mix.name).collect()
+}
+
 /// One server's figures.
 struct Outcome {
     /// With each rate, its name and target.

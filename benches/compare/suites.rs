@@ -28,7 +28,7 @@ pub const SUITES: &[Suite] = &[
     suite("delete",    delete::run,        Vec::new,         "DEL of a small and of a big collection"),
     suite("memory",    memory::run,        Vec::new,         "Cinnabar's memory with ten times as much data"),
     suite("cold",      cold::small_keys,   cold::names,      "rates with ten times as much data and no page cache"),
-    suite("giant",     cold::giant_keys,   Vec::new,         "the same with all of it in one hash and one list"),
+    suite("giant",     cold::giant_keys,   cold::giant_names,"the same with all of it in one hash and one list"),
     suite("expiry",    expiry::run,        Vec::new,         "Cinnabar's disk use after everything expires"),
     suite("neighbour", neighbour::run,     Vec::new,         "GET beside a client that runs long commands"),
     suite("restart",   restart::run,       Vec::new,         "Cinnabar's start after SIGKILL under load"),

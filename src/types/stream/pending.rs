@@ -139,8 +139,12 @@ impl Group<'_, '_> {
 
     /// Makes `id` pending as `new` says, in place of `old`. Its `order` is chosen here.
     pub(super) fn link(&mut self, id: Id, old: Option<Pending>, new: Pending) -> Result<()> {
+        let keeps_owner = old.is_some_and(|old| old.owner == new.owner);
         if let Some(old) = old {
-            self.unlink(id, old)?;
+            self.remove_time(id, old)?;
+            if !keeps_owner {
+                self.disown(id, old)?;
+            }
         }
         let record = &mut self.record;
         let pending = Pending { order: record.next_order, ..new };
@@ -151,28 +155,44 @@ impl Group<'_, '_> {
         record.greatest_id = record.greatest_id.max(id);
         record.next_order += 1;
         record.pending += 1;
-        if let Some(owner) = pending.owner {
+        if pending.owner.is_some() {
             record.least_time = record.least_time.min(pending.time);
-            self.changes.entry(owner).or_default().pending += 1;
-            self.stream.insert(Space::Owned, &numbered(owner, &id.key()), ())?;
-        } else {
-            record.released += 1;
+        }
+        match pending.owner {
+            _ if keeps_owner => {}
+            Some(owner) => {
+                self.changes.entry(owner).or_default().pending += 1;
+                self.stream.insert(Space::Owned, &numbered(owner, &id.key()), ())?;
+            }
+            None => record.released += 1,
         }
         self.stream.insert(Space::Delivered, &self.time_key(pending), id)?;
-        self.stream.insert(Space::Pending, &numbered(self.record.number, &id.key()), pending)
+        let key = numbered(self.record.number, &id.key());
+        match old {
+            Some(_) => self.stream.put(Space::Pending, &key, pending),
+            None => self.stream.insert(Space::Pending, &key, pending),
+        }
     }
 
     pub(super) fn unlink(&mut self, id: Id, pending: Pending) -> Result<()> {
+        self.remove_time(id, pending)?;
+        self.disown(id, pending)?;
+        self.stream.remove_known(Space::Pending, &numbered(self.record.number, &id.key()), pending)
+    }
+
+    fn remove_time(&mut self, id: Id, pending: Pending) -> Result<()> {
         self.record.pending -= 1;
         self.record.slack += 1;
-        if let Some(owner) = pending.owner {
-            self.changes.entry(owner).or_default().pending -= 1;
-            self.stream.remove_known(Space::Owned, &numbered(owner, &id.key()), ())?;
-        } else {
+        self.stream.remove_known(Space::Delivered, &self.time_key(pending), id)
+    }
+
+    fn disown(&mut self, id: Id, pending: Pending) -> Result<()> {
+        let Some(owner) = pending.owner else {
             self.record.released -= 1;
-        }
-        self.stream.remove_known(Space::Delivered, &self.time_key(pending), id)?;
-        self.stream.remove_known(Space::Pending, &numbered(self.record.number, &id.key()), pending)
+            return Ok(());
+        };
+        self.changes.entry(owner).or_default().pending -= 1;
+        self.stream.remove_known(Space::Owned, &numbered(owner, &id.key()), ())
     }
 
     /// Now and then, moves the start of the lists past the entries that have left them.

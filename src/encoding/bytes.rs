@@ -31,9 +31,12 @@ pub fn lead(key: &[u8]) -> u64 {
     }
 }
 
-/// How many bytes two keys start with in common.
-pub fn shared_length(a: &[u8], b: &[u8]) -> usize {
-    a.iter().zip(b).take_while(|(a, b)| a == b).count()
+/// How many items two sequences start with in common.
+pub fn shared_length<T: PartialEq>(
+    a: impl IntoIterator<Item = T>,
+    b: impl IntoIterator<Item = T>,
+) -> usize {
+    std::iter::zip(a, b).take_while(|(a, b)| a == b).count()
 }
 
 /// Makes `range` of `buffer` `length` bytes long, and returns those bytes to be filled in.

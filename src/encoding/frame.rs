@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use super::bytes::{Reader, put_bytes, put_signed, put_varint};
+use super::bytes::{Reader, put_bytes, put_signed, put_varint, shared_length};
 use super::keys::{DatabaseId, ObjectId};
 use super::metadata::{Census, DATABASES};
 
@@ -31,11 +31,11 @@ impl<'a> Edit<'a> {
     /// The smallest single patch from `old` to `new`, both of which lie at `base` in a value.
     pub fn between(base: usize, old: &[u8], new: &'a [u8]) -> Option<Self> {
         let start = common(old.as_chunks().0.iter(), new.as_chunks().0.iter());
-        let start = start + equal(old[start..].iter(), new[start..].iter());
+        let start = start + shared_length(old[start..].iter(), new[start..].iter());
         let (old, new) = (&old[start..], &new[start..]);
         let end = common(old.as_rchunks().1.iter().rev(), new.as_rchunks().1.iter().rev());
         let (old, new) = (&old[..old.len() - end], &new[..new.len() - end]);
-        let end = equal(old.iter().rev(), new.iter().rev());
+        let end = shared_length(old.iter().rev(), new.iter().rev());
         let (removed, bytes) = (old.len() - end, &new[..new.len() - end]);
         (removed + bytes.len() > 0).then_some(Self::Patch { offset: base + start, removed, bytes })
     }
@@ -80,16 +80,12 @@ impl<'a> Edit<'a> {
     }
 }
 
-fn equal<T: PartialEq>(a: impl Iterator<Item = T>, b: impl Iterator<Item = T>) -> usize {
-    a.zip(b).take_while(|(a, b)| a == b).count()
-}
-
 /// The bytes in the leading chunks that are equal.
 fn common<'a>(
     a: impl Iterator<Item = &'a [u8; 16]>,
     b: impl Iterator<Item = &'a [u8; 16]>,
 ) -> usize {
-    equal(a, b) * 16
+    shared_length(a, b) * 16
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -249,7 +249,7 @@ impl Run {
 
     /// `farthest` must share no more with the fence than any key in the run does.
     fn set_stem(&mut self, farthest: &[u8]) {
-        let shared = shared_length(&self.fence, farthest).min(u8::MAX.into());
+        let shared = shared_length(&*self.fence, farthest).min(u8::MAX.into());
         self.stem = if shared < 8 { 0 } else { shared as u8 };
         for index in 0..self.len() {
             self.slots[index].lead = lead(&self.entry(index).key[self.stem.into()..]);

@@ -50,18 +50,8 @@ fn floor<'a>(leads: &[u64], key: &[u8], fence: impl Fn(usize) -> &'a Fence) -> u
     if leads[high - 1] == lead && **fence(high - 1) > *key {
         let mut low = leads[..high].partition_point(|&it| it < lead);
         while low < high {
-            // Three steps' cache misses overlap.
-            let (first, width) = (low, high - low);
-            let eighth = |part: usize| first + width * part / 8;
-            (1..8).for_each(|part| prefetch(fence(eighth(part))));
-            let mut part = 4;
-            for change in [2, 1, 0] {
-                if **fence(eighth(part)) <= *key {
-                    (low, part) = (eighth(part) + 1, part + change);
-                } else {
-                    (high, part) = (eighth(part), part - change);
-                }
-            }
+            let middle = low.midpoint(high);
+            if **fence(middle) <= *key { low = middle + 1 } else { high = middle }
         }
     }
     high - 1

@@ -165,12 +165,15 @@ impl Txn {
         let last = until.map_or(SHARDS - 1, |until| shard_of(until - 1));
         let shards = first..1 + last.min(first + 2 * count * SHARDS / keys);
         let end = (shards.end < SHARDS).then(|| start_of(shards.end));
-        let mut records: Vec<(u64, Record)> = Vec::new();
+        let (mut records, mut positions) = (Vec::new(), Vec::new());
         // Some of the first positions may be repeats, or of other databases.
         let most = count + count / 4 + 8;
         for index in shards.filter(|&index| self.keyspace.tier.is_dirty(index)) {
+            if records.len() >= most {
+                return Recent { records, end: Some(start_of(index)) };
+            }
             let shard = self.keyspace.tier.shard(index);
-            let mut positions = shard.dirty.concat();
+            shard.dirty.iter().for_each(|dirty| positions.extend_from_slice(dirty));
             positions.retain(|&position| position >= cursor);
             // With hash tags one shard may have them all, so only the first are sorted.
             let cut = (positions.len() > most)
@@ -179,7 +182,7 @@ impl Txn {
             positions.retain(|&position| cut.is_none_or(|cut| position < cut));
             positions.sort_unstable();
             positions.dedup();
-            for position in positions {
+            for position in positions.drain(..) {
                 // A slot that has never changed may be one that is still being loaded.
                 let slots = shard
                     .at(position)

@@ -37,7 +37,7 @@ impl Engine {
         swap()?;
         self.unflushed.lock().clear();
         *database = Ok(DB::open(&self.options, &self.path)?);
-        self.disk_limit.store(0, Ordering::Relaxed);
+        *self.fit.lock() = Default::default();
         Ok(())
     }
 }

@@ -15,7 +15,7 @@ use rocksdb::{
 
 use super::directory::Directory;
 use super::mending::Unflushed;
-use super::tuning::{self, Allowance};
+use super::tuning::{self, Allowance, Fit};
 use crate::encoding::keys::{join, prefix_end};
 use crate::error::{Error, Obstacle, Result};
 
@@ -72,8 +72,8 @@ pub struct Engine {
     pub(super) unflushed: Mutex<Unflushed>,
     /// A write has failed, after which RocksDB may refuse every other.
     pub(super) broken: AtomicBool,
-    /// What [`Self::fit`] was last given.
-    pub(super) disk_limit: AtomicU64,
+    /// What [`Self::fit`] last chose.
+    pub(super) fit: Mutex<Fit>,
     pub(super) path: PathBuf,
     pub(super) options: Options,
     pub(super) building: Options,
@@ -109,7 +109,7 @@ impl Engine {
             database: RecursiveRwLock::new(Ok(open(&options, &directory.rocksdb())?)),
             unflushed: Mutex::new(Unflushed::new(allowance.memtable)),
             broken: AtomicBool::new(false),
-            disk_limit: AtomicU64::new(0),
+            fit: Mutex::default(),
             path: directory.rocksdb(),
             building: tuning::for_building(&options)?,
             options,
@@ -232,11 +232,13 @@ impl Engine {
         Err(Error::Storage("a compaction failed; the file rocksdb/LOG says why".into()))
     }
 
-    /// Sizes tables and compactions for a disk of `limit` bytes, or of any size if that is 0.
+    /// Suits tables and compactions to the data, and to a disk of `limit` bytes unless that is 0.
     pub fn fit(&self, limit: u64) -> Result<()> {
-        if self.disk_limit.load(Ordering::Relaxed) != limit {
-            self.change(|database| tuning::fit(database, limit))?;
-            self.disk_limit.store(limit, Ordering::Relaxed);
+        let old = *self.fit.lock();
+        let mut new = Fit { disk: limit, ..old };
+        new.is_dense = old.is_dense || self.disk() > new.level();
+        if new != old {
+            self.change(|database| new.apply(database).map(|()| *self.fit.lock() = new))?;
         }
         Ok(())
     }

@@ -109,7 +109,7 @@ impl Engine {
             })
             .map_err(|error| Error::Storage(format!("cannot reopen RocksDB: {error}").into()));
         database.as_ref().map_err(Error::clone)?;
-        self.disk_limit.store(0, Ordering::Relaxed);
+        *self.fit.lock() = Default::default();
         self.broken.store(false, Ordering::Release);
         tracing::info!("reopened RocksDB after a failed write");
         Ok(())

@@ -5,7 +5,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use rocksdb::compaction_filter::Decision;
-use rocksdb::{BlockBasedIndexType, BlockBasedOptions, DB, DBCompressionType, LogLevel, Options};
+use rocksdb::{
+    BlockBasedIndexType, BlockBasedOptions, CompactionPri, DB, DBCompressionType, LogLevel, Options,
+};
 
 use crate::encoding::keys::swept_after;
 use crate::error::Result;
@@ -47,9 +49,6 @@ pub(super) fn options(allowance: Allowance, swept: Arc<AtomicU64>) -> Result<Opt
     let mut options = options.get_options_from_string(format!("{cache};{checksums}"))?;
     options.create_if_missing(true);
     options.set_compression_type(DBCompressionType::Lz4);
-    // Most data ends in the last level and is rewritten there least often.
-    options.set_bottommost_compression_type(DBCompressionType::Zstd);
-    options.set_bottommost_compression_options(-14, 1, 0, 0, true);
 
     options.set_write_buffer_size(allowance.memtable);
     options.set_max_write_buffer_number(2);
@@ -59,6 +58,9 @@ pub(super) fn options(allowance: Allowance, swept: Arc<AtomicU64>) -> Result<Opt
     options.set_max_background_jobs((process::cores() / 2).clamp(2, 8) as i32);
     // A write-back adds several files to level 0, side by side rather than on top of each other.
     options.set_level_zero_file_num_compaction_trigger(8);
+    // In level 0 the default order is that of keys, so under steady writes the files of the first
+    // object would be compacted again and again while all others piled up.
+    options.set_compaction_pri(CompactionPri::OldestSmallestSeqFirst);
     options.set_level_zero_slowdown_writes_trigger(LEVEL_ZERO_LIMIT as i32);
     options.set_level_zero_stop_writes_trigger(2 * LEVEL_ZERO_LIMIT as i32);
     options.set_compaction_readahead_size(128 << 10);
@@ -85,26 +87,46 @@ pub(super) fn options(allowance: Allowance, swept: Arc<AtomicU64>) -> Result<Opt
 
 /// For the tables that we build. RocksDB sums each file as it takes it, so the builder need not.
 pub(super) fn for_building(options: &Options) -> Result<Options> {
-    let mut options =
-        options.clone().get_options_from_string("file_checksum_gen_factory=nullptr")?;
-    // A builder follows the last level's setting, and Zstandard would take most of its time.
-    options.set_bottommost_compression_type(DBCompressionType::Lz4);
-    // Off, because any level above zero would choose the slow kind of LZ4.
-    options.set_bottommost_compression_options(-14, 0, 0, 0, false);
-    Ok(options)
+    Ok(options.clone().get_options_from_string("file_checksum_gen_factory=nullptr")?)
 }
 
-/// A compaction needs room for a second copy of its tables, so on a small disk they are small.
-/// The largest sizes are RocksDB's defaults.
-pub(super) fn fit(database: &DB, disk: u64) -> Result<(), rocksdb::Error> {
-    let largest = 64 * MEBIBYTE;
-    let table = if disk == 0 { largest } else { (disk / 128).clamp(MEBIBYTE / 2, largest) };
-    let [table, level, compaction] = [1, 4, 25].map(|tables| (tables * table).to_string());
-    database.set_options(&[
-        ("target_file_size_base", &table),
-        ("max_bytes_for_level_base", &level),
-        ("max_compaction_bytes", &compaction),
-    ])
+/// The options that change while RocksDB runs. It is opened with the default.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct Fit {
+    /// The size of the disk, or 0 for any.
+    pub disk: u64,
+    /// The last level is worth Zstandard. While it is the only one below level 0, every
+    /// compaction rewrites it, and that would double their cost to save little.
+    pub is_dense: bool,
+}
+
+impl Fit {
+    /// A compaction needs room for a second copy of its tables, so on a small disk they are small.
+    /// The largest sizes are RocksDB's defaults.
+    fn table(self) -> u64 {
+        let largest = 64 * MEBIBYTE;
+        if self.disk == 0 { largest } else { (self.disk / 128).clamp(MEBIBYTE / 2, largest) }
+    }
+
+    /// The size at which the last level gets another above it.
+    pub fn level(self) -> u64 {
+        4 * self.table()
+    }
+
+    pub fn apply(self, database: &DB) -> Result<(), rocksdb::Error> {
+        let [table, level, compaction] =
+            [self.table(), self.level(), 25 * self.table()].map(|bytes| bytes.to_string());
+        let mut options = vec![
+            ("target_file_size_base", &*table),
+            ("max_bytes_for_level_base", &level),
+            ("max_compaction_bytes", &compaction),
+        ];
+        if self.is_dense {
+            options.push(("bottommost_compression", "kZSTD"));
+            options.push(("bottommost_compression_opts", "{level=1;enabled=true}"));
+        }
+        database.set_options(&options)
+    }
 }
 
 /// Filters and indexes are partitioned and live in the block cache, so that their memory does

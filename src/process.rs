@@ -39,6 +39,11 @@ impl Usage {
     }
 }
 
+/// Gives the allocator's free pages back to the system now.
+pub fn purge() {
+    ALLOCATOR.get().inspect(|allocator| (allocator.purge)());
+}
+
 /// How many threads can run at once.
 pub fn cores() -> usize {
     static CORES: OnceLock<usize> = OnceLock::new();

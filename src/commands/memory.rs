@@ -3,7 +3,7 @@
 use super::info::human_size;
 use super::{Call, Command, keys};
 use crate::error::Result;
-use crate::process::ALLOCATOR;
+use crate::process::{self, ALLOCATOR};
 use crate::state::stats::Event;
 
 pub(super) const SUBCOMMANDS: &[Command] = &[
@@ -80,7 +80,7 @@ fn malloc_stats(call: &mut Call) -> Result<()> {
 
 fn purge(call: &mut Call) -> Result<()> {
     call.txn.require_disk()?;
-    ALLOCATOR.get().inspect(|allocator| (allocator.purge)());
+    process::purge();
     call.reply.ok();
     Ok(())
 }

@@ -9,7 +9,7 @@ use super::quota::Gauge;
 use super::{Body, Keyspace};
 use crate::courtesy;
 use crate::error::Result;
-use crate::process::resident_size;
+use crate::process::{self, resident_size};
 
 const TICK: Duration = Duration::from_millis(100);
 /// How long a thread rests after an error.
@@ -40,9 +40,7 @@ impl Background {
             keyspace.tend_write_back()
         })?;
         self.repeat("memory", move |keyspace| {
-            let until = Instant::now() + TICK / 2;
-            while bin.recv_timeout(until.saturating_duration_since(Instant::now())).is_ok() {}
-            resident_size().inspect(|&resident| keyspace.budget.steer(resident));
+            keyspace.watch_memory(&bin);
             while let freed @ 1.. = keyspace.make_room() {
                 courtesy::step_over(freed);
             }
@@ -94,6 +92,23 @@ impl Background {
         self.stopping.store(true, Ordering::Relaxed);
         self.keyspace.write_back()?;
         self.keyspace.flush()
+    }
+}
+
+impl Keyspace {
+    /// Frees what arrives in `bin` for half a tick, and steers the budget. Eviction after a
+    /// write-back can free a sixth of all memory at once, which the allocator would hold on to.
+    fn watch_memory(&self, bin: &mpsc::Receiver<Box<Body>>) {
+        let (until, mut resident) = (Instant::now() + TICK / 2, resident_size());
+        resident.inspect(|&resident| self.budget.steer(resident));
+        while let Some(left) = until.checked_duration_since(Instant::now()) {
+            let is_tight = resident.is_some_and(|it| self.budget.percent(it) > 80);
+            drop(bin.recv_timeout(if is_tight { left.min(TICK / 10) } else { left }));
+            resident = is_tight.then(resident_size).flatten();
+            if resident.is_some_and(|it| self.budget.percent(it) > 102) {
+                process::purge();
+            }
+        }
     }
 }
 

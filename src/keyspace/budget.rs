@@ -97,7 +97,7 @@ impl Budget {
         self.limit.load(Relaxed)
     }
 
-    /// The changed bytes at which a write-back starts.
+    /// The memory in changes at which a write-back starts.
     pub fn dirty_limit(&self) -> usize {
         (self.limit() / 4).clamp(64 << 10, 256 * MEBIBYTE)
     }
@@ -113,7 +113,18 @@ impl Budget {
 
     #[inline]
     pub fn excess(&self) -> usize {
-        self.used().saturating_sub(self.limit())
+        self.excess_with(0)
+    }
+
+    /// The excess that charging these bytes would leave.
+    #[inline]
+    pub fn excess_with(&self, bytes: isize) -> usize {
+        self.used().saturating_add_signed(bytes).saturating_sub(self.limit())
+    }
+
+    /// Whether the excess is more than eviction lags by.
+    pub fn is_overrun(&self) -> bool {
+        self.excess() > self.limit() / 8 + (256 << 10)
     }
 
     pub fn charge(&self, bytes: isize) {
@@ -133,6 +144,11 @@ impl Budget {
             self.rosters.fetch_add(new.wrapping_sub(old), Relaxed);
             self.charge(new as isize - old as isize);
         }
+    }
+
+    /// A resident size as a percentage of the total.
+    pub fn percent(&self, resident: usize) -> usize {
+        100 * resident / self.total.load(Relaxed).max(1)
     }
 
     /// Moves the limit a part of the way to where the process would just fit.

@@ -42,7 +42,7 @@ pub(super) struct Ledger {
     /// This epoch's changes to records that are written and never read by commands: deadline
     /// indexes, graves, intents and unpublished objects.
     pub loose: Changes,
-    /// Roughly the bytes that a write-back of this epoch would write.
+    /// Roughly the memory that this epoch's changes hold until they are written back.
     pub dirty: usize,
     /// The bytes of this epoch's frames.
     pub logged: usize,
@@ -124,16 +124,12 @@ impl Ledger {
 
     pub fn pressure(&self, budget: &Budget) -> Pressure {
         let quarters = (4 * self.dirty / budget.dirty_limit()).max(4 * self.logged / LOG_LIMIT);
-        // Memory that eviction cannot free is memory that waits for a write-back.
-        let is_over_by = |part: usize| budget.excess() > budget.limit() / part + (256 << 10);
         match quarters {
             7.. => Pressure::Full,
-            // Changed members can take four times their bytes, with their runs and their copies.
-            2.. if is_over_by(6) => Pressure::Full,
-            _ if self.logged > 0 && is_over_by(8) => Pressure::High,
+            // Memory that eviction cannot free is memory that waits for a write-back.
+            _ if self.logged > 0 && budget.is_overrun() => Pressure::High,
             5.. => Pressure::High,
             4 => Pressure::Due,
-            2.. if is_over_by(64) => Pressure::Due,
             _ => Pressure::None,
         }
     }

@@ -241,7 +241,7 @@ impl Keyspace {
 
         let sections: usize = frozen.sections.iter().map(Section::size).sum();
         let total = loose.size() + size_of_headers(&frozen.headers) + sections;
-        if total > self.budget.dirty_limit() / 2 {
+        if total > self.budget.dirty_limit() / 3 {
             self.wait_for_compaction();
         }
         let mut output =

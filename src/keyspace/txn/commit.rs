@@ -163,7 +163,8 @@ impl Txn {
     ) -> Result<()> {
         let mut dirty = self.loose.size() as isize;
         for loan in &mut self.bodies {
-            dirty += loan.body.dirty() as isize - loan.dirty as isize;
+            // Members are copied for the write-back, and two epochs share the room for one copy.
+            dirty += (loan.body.dirty() as isize - loan.dirty as isize) * 3 / 2;
         }
         let keyspace = &*self.keyspace;
         let mut ledger = keyspace.ledger.lock();

@@ -6,7 +6,7 @@
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use super::{Held, Key, RecordCursor, Txn};
+use super::{Held, Key, Loan, RecordCursor, Txn};
 use crate::encoding::keys::{self, Area, DatabaseId, SYSTEM};
 use crate::encoding::metadata::{self, Intent};
 use crate::error::{Error, Obstacle, Result};
@@ -189,24 +189,21 @@ impl Txn {
     pub(super) fn breathe(&mut self) {
         self.give_way();
         self.catch_up();
-        let keyspace = &*self.keyspace;
-        let grown: isize = self.bodies.iter_mut().map(|loan| loan.growth()).sum();
-        keyspace.budget.charge(grown + std::mem::take(&mut self.growth));
-        let excess = keyspace.budget.excess();
-        if excess == 0 {
-            return;
-        }
-        // A command that has filled much of memory makes room at its own expense.
-        let largest = self.bodies.iter_mut().max_by_key(|loan| loan.memory);
-        match largest.filter(|loan| loan.memory > keyspace.budget.limit() / 16) {
-            Some(loan) => {
-                loan.body.evict(keyspace.applied(), &mut Quota::new(excess), &keyspace.budget);
-                keyspace.budget.charge(loan.growth());
-                if keyspace.budget.excess() > excess / 2 {
-                    keyspace.make_room();
-                }
+        let (keyspace, budget) = (&*self.keyspace, &self.keyspace.budget);
+        let mut growth = std::mem::take(&mut self.growth);
+        growth += self.bodies.iter_mut().map(Loan::growth).sum::<isize>();
+        let excess = budget.excess_with(growth);
+        // A command that holds much of memory makes room at its own expense. It does so before it
+        // reports its growth, or other threads would evict their own keys for it.
+        for loan in self.bodies.iter_mut().filter(|loan| loan.memory > budget.limit() / 16) {
+            if let wanted @ 1.. = budget.excess_with(growth) {
+                loan.body.evict(keyspace.applied(), &mut Quota::new(wanted), budget);
+                growth += loan.growth();
             }
-            None => _ = keyspace.make_room(),
+        }
+        budget.charge(growth);
+        if budget.excess() > excess / 2 {
+            keyspace.make_room();
         }
     }
 

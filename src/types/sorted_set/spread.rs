@@ -11,7 +11,7 @@
 use std::ops::ControlFlow;
 
 use super::{Visitor, damaged};
-use crate::encoding::bytes::shared_length;
+use crate::encoding::bytes::{lead, shared_length};
 use crate::encoding::keys::{KeyBuffer, Space, hashed_member, prefix_end};
 use crate::encoding::score;
 use crate::encoding::sorted_set::{self as layout, Members, abridge, decode_score, encode_score};
@@ -56,8 +56,16 @@ impl Spread<'_> {
         if *place >= *end {
             return Ok(leaf.before + leaf.count);
         }
-        let span = Span::between(leaf.span().start.max(&start), place);
-        Ok(leaf.before + self.txn.count(self.key, Space::Scores, span)?)
+        // A cold leaf is read as far as it is counted, so the count starts at the nearer end.
+        let span = leaf.span();
+        let (start, end) = (span.start.max(&start), span.end.map_or(&*end, |it| it.min(&end)));
+        let shared = shared_length(start, end);
+        let [low, at, high] = [start, place, end].map(|key| lead(key.get(shared..).unwrap_or(b"")));
+        let mut count = |from, to| self.txn.count(self.key, Space::Scores, Span::between(from, to));
+        if at <= low.midpoint(high) {
+            return Ok(leaf.before + count(start, place)?);
+        }
+        Ok(leaf.before + leaf.count.checked_sub(count(place, end)?).ok_or_else(damaged)?)
     }
 
     /// Visits members from the one at `rank`, which has `skip` others before it in `direction`.

@@ -16,6 +16,10 @@ const TICK: Duration = Duration::from_millis(100);
 const RETRY: Duration = Duration::from_secs(1);
 /// Compaction is asked for only while fewer commits than this arrive in a second.
 const QUIET_COMMITS: u64 = 2000;
+/// Above this percentage of the budget, the resident size is watched closely.
+const TIGHT: usize = 80;
+/// Above this one, the allocator must return its free pages at once.
+const BLOATED: usize = 102;
 
 pub struct Background {
     keyspace: Arc<Keyspace>,
@@ -102,10 +106,10 @@ impl Keyspace {
         let (until, mut resident) = (Instant::now() + TICK / 2, resident_size());
         resident.inspect(|&resident| self.budget.steer(resident));
         while let Some(left) = until.checked_duration_since(Instant::now()) {
-            let is_tight = resident.is_some_and(|it| self.budget.percent(it) > 80);
+            let is_tight = resident.is_some_and(|it| self.budget.percent(it) > TIGHT);
             drop(bin.recv_timeout(if is_tight { left.min(TICK / 10) } else { left }));
             resident = is_tight.then(resident_size).flatten();
-            if resident.is_some_and(|it| self.budget.percent(it) > 102) {
+            if resident.is_some_and(|it| self.budget.percent(it) > BLOATED) {
                 process::purge();
             }
         }

@@ -211,6 +211,55 @@ fn the_account_of_memory_returns_to_zero() {
 }
 
 #[test]
+fn a_long_command_evicts_its_own_records_and_not_other_keys() {
+    let (fixture, value) = (Fixture::new(), "v".repeat(1000));
+    let members = 2 * fixture.keyspace.budget.limit() / value.len();
+    for first in (0..members).step_by(1000) {
+        let mut numbers = first..members.min(first + 1000);
+        fixture
+            .run(|txn| numbers.try_for_each(|it| put(txn, "h", &it.to_string(), &value).map(drop)));
+        fixture.chill();
+    }
+    let names = || (0..1000).map(|number| format!("small {number}"));
+    names().for_each(|name| _ = fixture.run(|txn| put(txn, &name, "a", "1")));
+    fixture.keyspace.write_back().unwrap();
+    let seen = fixture.run(|txn| {
+        let (key, mut seen) = (txn.lock(b"h")?, 0);
+        let mut cursor = Some(Vec::new());
+        while let Some(start) = cursor.take() {
+            txn.scan(key, SPACE, Span::from(&start), Direction::Forward, 0, |member, _| {
+                (seen, cursor) = (seen + 1, Some([member, b"\0"].concat()));
+                Ok(ControlFlow::Break(()))
+            })?;
+            txn.spend(10)?;
+            // As any other thread would.
+            fixture.keyspace.make_room();
+        }
+        Ok(seen)
+    });
+    assert_eq!(seen, members);
+    let is_cold =
+        |name: &String| fixture.run(|txn| txn.lock(name.as_bytes()).map(|_| txn.went_cold));
+    assert_eq!(names().filter(is_cold).count(), 0);
+}
+
+#[test]
+fn only_data_beyond_one_level_is_kilobytes_with_zstandard() {
+    // LZ4 finds no repeats in random digits, while Zstandard halves them.
+    let (fixture, mut random) = (Fixture::new(), fastrand::Rng::with_seed(1));
+    let value: String = std::iter::repeat_with(|| random.digit(16)).take(3 << 20).collect();
+    fixture.run(|txn| put(txn, "h", "a", &value));
+    fixture.keyspace.settle().unwrap();
+    let kilobytes_with = |disk| {
+        fixture.keyspace.engine.fit(disk).unwrap();
+        fixture.keyspace.compact().unwrap();
+        fixture.keyspace.engine.disk() >> 10
+    };
+    assert!(kilobytes_with(0) > 2900);
+    assert!(kilobytes_with(64 << 20) < 1800);
+}
+
+#[test]
 fn a_long_transaction_lets_a_write_back_pass_and_stays_out_of_it() {
     let mut fixture = Fixture::new();
     fixture.run(|txn| put(txn, "h", "a", "1").and(put(txn, "h", "b", "2")));

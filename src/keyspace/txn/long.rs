@@ -193,10 +193,11 @@ impl Txn {
         let mut growth = std::mem::take(&mut self.growth);
         growth += self.bodies.iter_mut().map(Loan::growth).sum::<isize>();
         let excess = budget.excess_with(growth);
-        // A command that holds much of memory makes room at its own expense. It does so before it
-        // reports its growth, or other threads would evict their own keys for it.
+        // A command that holds much of memory makes room at its own expense, and before it reports
+        // its growth. A long one keeps some spare, so that no other thread sees a need to evict.
+        let spare = if self.is_long { (budget.limit() / 32) as isize } else { 0 };
         for loan in self.bodies.iter_mut().filter(|loan| loan.memory > budget.limit() / 16) {
-            if let wanted @ 1.. = budget.excess_with(growth) {
+            if let wanted @ 1.. = budget.excess_with(growth + spare) {
                 loan.body.evict(keyspace.applied(), &mut Quota::new(wanted), budget);
                 growth += loan.growth();
             }

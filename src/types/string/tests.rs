@@ -60,6 +60,9 @@ fn follow_the_model(seed: u64, steps: usize, sizes: &[usize]) {
         });
         if rng.u8(..10) == 0 {
             fixture.chill();
+        } else if bytes.len() > LARGE_EDIT {
+            // The next such edit could wait for a write-back, which no thread here makes.
+            fixture.keyspace.write_back().unwrap();
         }
         let start = rng.usize(..=model.len());
         let range = start..rng.usize(start..=model.len());

@@ -18,7 +18,8 @@ use crate::types::tree::{Entry, Leaf, Tree};
 
 /// Unit tests need many pages from few elements.
 const PAGE_ELEMENTS: u64 = if cfg!(test) { 8 } else { 128 };
-const PAGE_BYTES: usize = 8 << 10;
+/// One block of a table: a cold element costs one read, and a change rewrites no more than that.
+const PAGE_BYTES: usize = 4 << 10;
 /// Where Redis limits a listpack by its elements, it is limited to this size too.
 const LISTPACK_BYTES: u64 = 8 << 10;
 const LISTPACK_OVERHEAD: u64 = 7;

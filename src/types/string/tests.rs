@@ -49,7 +49,7 @@ fn follow_the_model(seed: u64, steps: usize, sizes: &[usize]) {
         let end = offset + bytes.len();
         model.resize(if replaces { end } else { end.max(model.len()) }, 0);
         model[offset..end].copy_from_slice(&bytes);
-        fixture.run(|txn| {
+        let edit = |txn: &mut Txn| {
             let key = txn.lock(b"s")?;
             if replaces {
                 Staged::new(txn, &bytes)?.publish(txn, key, None);
@@ -57,12 +57,15 @@ fn follow_the_model(seed: u64, steps: usize, sizes: &[usize]) {
                 assert_eq!(StringValue::open(txn, key)?.write(offset, &bytes)?, model.len());
             }
             Ok(())
-        });
+        };
+        // With megabytes of changes, an edit waits for a write-back.
+        if model.len() > LARGE_EDIT {
+            fixture.while_writing_back(edit)
+        } else {
+            fixture.run(edit)
+        }
         if rng.u8(..10) == 0 {
             fixture.chill();
-        } else if bytes.len() > LARGE_EDIT {
-            // The next such edit could wait for a write-back, which no thread here makes.
-            fixture.keyspace.write_back().unwrap();
         }
         let start = rng.usize(..=model.len());
         let range = start..rng.usize(start..=model.len());

@@ -244,7 +244,7 @@ fn a_long_command_evicts_its_own_records_and_not_other_keys() {
 }
 
 #[test]
-fn only_data_beyond_one_level_is_kilobytes_with_zstandard() {
+fn only_data_beyond_one_level_is_compacted_with_zstandard() {
     // LZ4 finds no repeats in random digits, while Zstandard halves them.
     let (fixture, mut random) = (Fixture::new(), fastrand::Rng::with_seed(1));
     let value: String = std::iter::repeat_with(|| random.digit(16)).take(3 << 20).collect();
